@@ -1,0 +1,35 @@
+package telnet
+
+import "slices"
+
+// A Command is what an RFC 2217 client asks of the serial port.
+type Command byte
+
+// The commands, in the order of their codes.
+const (
+	Signature Command = iota
+	SetBaud
+	SetDataSize
+	SetParity
+	SetStopSize
+	SetControl
+	NotifyLineState
+	NotifyModemState
+	Suspend
+	Resume
+	SetLineStateMask
+	SetModemStateMask
+	Purge
+)
+
+// fromServer is added to a command's code in the answer to it.
+const fromServer = 100
+
+func (c *Conn) comPort(command Command, value []byte) error {
+	answer := c.handler.ComPort(command, value)
+	if answer == nil {
+		return nil
+	}
+	body := escape(append([]byte{optComPort, byte(command) + fromServer}, answer...))
+	return c.send(slices.Concat([]byte{iac, sb}, body, []byte{iac, se}))
+}
