@@ -10,7 +10,7 @@ import (
 
 // A Line is an open connection to a device. One goroutine reads while others call the rest.
 type Line interface {
-	// Read waits for output. Any error ends the line.
+	// Read waits for output. Any error but ErrGap ends the line.
 	Read(p []byte) (int, error)
 	// Send writes all of p, unless ctx ends or the line closes first.
 	Send(ctx context.Context, p []byte) (int, error)
@@ -48,3 +48,6 @@ type Errors struct{ Framing, Parity, Overrun int }
 
 // ErrNotSerial is the answer to a request that only a UART can serve.
 var ErrNotSerial = errors.New("this port is not a local serial line")
+
+// ErrGap from Read says that output may have been lost at this point.
+var ErrGap = errors.New("output may have been lost here")

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -24,19 +23,22 @@ const (
 )
 
 // A reader reads a tty in as few wake-ups as its users allow. An adapter signals every 62 bytes,
-// so the tty stays out of Go's poller and sits in an epoll set of its own, armed one shot at a time.
-// A quiet port arms it. A streaming port sleeps to the next multiple of the tick instead, so the
-// whole rack wakes together.
+// so the tty stays out of Go's poller and sits in an epoll set of its own. A quiet port arms the
+// set. A streaming port disarms it and sleeps to the next multiple of the tick, so the whole rack
+// wakes together.
 type reader struct {
-	mu sync.RWMutex // held to read while fd is in use
-	fd int          // -1 once closed
+	mu  sync.RWMutex // held to read while fd or set is in use
+	fd  int          // -1 once closed
+	set int
 
-	epoll   *os.File
-	poller  syscall.RawConn
-	period  atomic.Int64 // this line's tick
-	eager   atomic.Int64 // until when a reply is expected, as the time since origin
-	napping atomic.Bool  // Read sleeps with the set unarmed
-	origin  time.Time    // CLOCK_MONOTONIC's zero, which puts every reader's ticks in step
+	arming sync.Mutex
+	armed  bool
+
+	epoll  *os.File
+	poller syscall.RawConn
+	period atomic.Int64 // this line's tick
+	eager  atomic.Int64 // until when a reply is expected, as the time since origin
+	origin time.Time    // CLOCK_MONOTONIC's zero, which puts every reader's ticks in step
 
 	// Only Read uses these.
 	streaming bool
@@ -56,9 +58,9 @@ func newReader(fd int, name string) (*reader, error) {
 	err = errors.Join(
 		unix.SetNonblock(fd, true),
 		unix.SetNonblock(set, true),
-		unix.EpollCtl(set, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLONESHOT}),
+		unix.EpollCtl(set, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{}),
 		unix.ClockGettime(unix.CLOCK_MONOTONIC, &now))
-	r := &reader{fd: fd, origin: time.Now().Add(-time.Duration(now.Nano())), epoll: os.NewFile(uintptr(set), name)}
+	r := &reader{fd: fd, set: set, origin: time.Now().Add(-time.Duration(now.Nano())), epoll: os.NewFile(uintptr(set), name)}
 	r.period.Store(int64(tick))
 	if err == nil {
 		r.poller, err = r.epoll.SyscallConn()
@@ -90,29 +92,34 @@ func (r *reader) setBaud(baud int) {
 
 func (r *reader) expectReply() {
 	r.eager.Store(int64(time.Since(r.origin) + replyWindow))
-	if r.napping.Load() {
-		_ = r.poller.Control(func(set uintptr) { _ = r.arm(set) }) // a failure leaves it to the tick
-	}
+	_ = r.arm(true) // a failure leaves it to the tick
 }
 
-func (r *reader) arm(set uintptr) error {
-	return r.Control(func(fd int) error {
-		return unix.EpollCtl(int(set), unix.EPOLL_CTL_MOD, fd, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT})
-	})
+func (r *reader) arm(on bool) error {
+	r.arming.Lock()
+	defer r.arming.Unlock()
+	if r.armed == on {
+		return nil
+	}
+	var interest unix.EpollEvent
+	if r.armed = on; on {
+		interest.Events = unix.EPOLLIN
+	}
+	return r.Control(func(fd int) error { return unix.EpollCtl(r.set, unix.EPOLL_CTL_MOD, fd, &interest) })
 }
 
 // Read implements Line.
 func (r *reader) Read(p []byte) (n int, err error) {
 	period := time.Duration(r.period.Load())
-	if r.streaming {
+	if r.streaming && !r.awaitsReply() {
 		r.nap(r.window + period)
 	}
-	if pollErr := r.poller.Read(func(set uintptr) bool {
+	if pollErr := r.poller.Read(func(uintptr) bool {
 		if n, err = r.readNow(p); !errors.Is(err, unix.EAGAIN) {
 			return true
 		}
 		r.streaming = false
-		err = r.arm(set)
+		err = r.arm(true)
 		return err != nil
 	}); pollErr != nil {
 		return 0, os.ErrClosed
@@ -132,31 +139,28 @@ func (r *reader) Read(p []byte) (n int, err error) {
 	return n, nil
 }
 
+func (r *reader) awaitsReply() bool { return time.Duration(r.eager.Load()) > r.window }
+
 // nap sleeps until the given time since origin, or until output answers some input.
 func (r *reader) nap(until time.Duration) {
-	r.napping.Store(true)
-	defer r.napping.Store(false)
-	// Its errors are the deadline, or a Close that the next read reports.
+	// The errors here are the deadline, or a Close that the next read reports.
+	_ = r.arm(false)
 	_ = r.epoll.SetReadDeadline(r.origin.Add(until))
-	_ = r.poller.Read(func(uintptr) bool { return time.Duration(r.eager.Load()) > r.window })
+	_ = r.poller.Read(func(uintptr) bool { return r.awaitsReply() })
 	_ = r.epoll.SetReadDeadline(time.Time{})
 }
 
-// readNow cannot block, so it skips the scheduler's bookkeeping, which would wake a second thread.
 func (r *reader) readNow(p []byte) (n int, err error) {
 	err = r.Control(func(fd int) error {
-		count, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(fd), uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)))
-		switch {
-		case errno == unix.EINTR:
-			return unix.EAGAIN
-		case errno != 0:
-			return errno
-		case count == 0:
-			return io.EOF
-		}
-		n = int(count)
-		return nil
+		n, err = unix.Read(fd, p)
+		return err
 	})
+	switch {
+	case errors.Is(err, unix.EINTR):
+		return 0, unix.EAGAIN
+	case n == 0 && err == nil:
+		return 0, io.EOF
+	}
 	return n, err
 }
 
@@ -170,11 +174,11 @@ func (r *reader) awaitRoom(ctx context.Context) error {
 }
 
 func (r *reader) Close() error {
-	r.epoll.Close()
 	r.mu.Lock()
 	fd := r.fd
 	r.fd = -1
 	r.mu.Unlock()
+	r.epoll.Close()
 	if fd < 0 {
 		return os.ErrClosed
 	}

@@ -70,6 +70,7 @@ func claim(fd int) error {
 	}
 	return changeTermios(fd, func(t *unix.Termios) {
 		t.Iflag, t.Oflag, t.Lflag = t.Iflag&(unix.IXON|unix.IXOFF), 0, 0
+		t.Cc[unix.VMIN], t.Cc[unix.VTIME] = 1, 0
 		t.Cflag &^= unix.HUPCL // closing must not drop DTR
 	})
 }
