@@ -91,7 +91,7 @@ func Import(r io.Reader, name string, root fs.FS) (Result, error) {
 
 func readSource(r io.Reader) (string, error) {
 	data, err := config.ReadText(r)
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), err
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(string(data)), err
 }
 
 // afford charges n bytes of work. Once it says no, the import has failed and need only end soon.

@@ -120,12 +120,13 @@ func (s *ser2net) apply(d *draft, o option) {
 	case "1stopbit", "1stopbits", "2stopbits":
 		d.framing.StopBits = int(o.key[0] - '0')
 	case "rtscts", "xonxoff":
-		if o.on() && d.Flow != "" && d.Flow != o.key {
+		switch {
+		case o.on() && d.Flow != "" && d.Flow != o.key:
 			s.note(d.name, "xonxoff is left out: a port has one kind of flow control")
 			d.Flow = "rtscts"
-		} else if o.on() {
+		case o.on():
 			d.Flow = o.key
-		} else if d.Flow == o.key {
+		case d.Flow == o.key:
 			d.Flow = ""
 		}
 	case "enable":
