@@ -1,0 +1,4 @@
+package dialect
+
+// Commands is a platform's command grammar.
+type Commands struct{}

@@ -1,0 +1,92 @@
+// Package dialect owns what is known about each platform's console, as one data file a platform.
+package dialect
+
+// State is what a console is doing. It is empty while nothing has been seen.
+type State string
+
+// The states of a console.
+const (
+	Login       State = "login"
+	Password    State = "password"
+	Exec        State = "exec"
+	Config      State = "config"
+	Pager       State = "pager"
+	Confirm     State = "confirm"
+	Bootloader  State = "bootloader"
+	PressReturn State = "press-return"
+	Output      State = "output"
+)
+
+// TakesCommands reports whether a line typed in this state is run as a command.
+func (s State) TakesCommands() bool { return s == Exec || s == Config || s == Bootloader }
+
+// A Dialect is one platform's file. docs/dialects.md describes every key.
+type Dialect struct {
+	Name  string `toml:"-"`
+	Title string `toml:"title"`
+	// Underlies marks what other platforms boot through, so that its signatures do not displace them.
+	Underlies  bool              `toml:"underlies"`
+	PagerKey   string            `toml:"pager_key"`
+	Signatures []*Pattern        `toml:"signatures"`
+	Logs       []*Pattern        `toml:"logs"`
+	Prompts    Prompts           `toml:"prompts"`
+	History    History           `toml:"history"`
+	Events     Events            `toml:"events"`
+	Advice     map[string]Advice `toml:"advice"` // by event kind
+	Catches    []Catch           `toml:"catch"`
+	Blocks     []Block           `toml:"block"`
+	Commands   Commands          `toml:"commands"`
+	Secrets    Secrets           `toml:"secrets"`
+}
+
+// Prompts are what a device prints when it waits. What follows a match was typed.
+type Prompts struct {
+	Output      []*Pattern `toml:"output"` // look-alikes that ask nothing
+	Pager       []*Pattern `toml:"pager"`
+	Password    []*Pattern `toml:"password"`
+	Login       []*Pattern `toml:"login"`
+	PressReturn []*Pattern `toml:"press-return"`
+	Confirm     []*Pattern `toml:"confirm"`
+	Bootloader  []*Pattern `toml:"bootloader"`
+	Config      []*Pattern `toml:"config"`
+	Exec        []*Pattern `toml:"exec"`
+}
+
+// History is what opens output that tells of the past or of another device, up to the next prompt.
+type History struct {
+	Commands []*Pattern `toml:"commands"`
+	Headers  []*Pattern `toml:"headers"`
+}
+
+// Events are the lines that tell of something. A link or a neighbor went down unless the group "up" matched.
+type Events struct {
+	None         []*Pattern `toml:"none"` // look-alikes that tell of nothing
+	Link         []*Pattern `toml:"link"`
+	Neighbor     []*Pattern `toml:"neighbor"`
+	ConfigChange []*Pattern `toml:"config-change"`
+	LoginFailure []*Pattern `toml:"login-failure"`
+	Crash        []*Pattern `toml:"crash"`
+	Reboot       []*Pattern `toml:"reboot"`
+	Hardware     []*Pattern `toml:"hardware"`
+	CommandError []*Pattern `toml:"command-error"`
+}
+
+// Advice is what a kind of event usually means, and the read-only commands to run next.
+type Advice struct {
+	Means string   `toml:"means"`
+	Next  []string `toml:"next"`
+}
+
+// A Catch is how to stop a boot: once a line matches On, send Key or else a BREAK.
+type Catch struct {
+	On    *Pattern `toml:"on"`
+	Key   string   `toml:"key"`
+	Break bool     `toml:"break"`
+}
+
+// A Block is input that a device takes with no prompt, such as a banner or a certificate. It ends
+// with the line that matches Close, or that holds what the group "end" of Open matched.
+type Block struct {
+	Open  *Pattern `toml:"open"`
+	Close *Pattern `toml:"close"`
+}

@@ -1,0 +1,4 @@
+package dialect
+
+// Secrets says where a platform prints secrets.
+type Secrets struct{}
