@@ -1,0 +1,178 @@
+package record
+
+import (
+	"container/heap"
+	"context"
+	"fmt"
+	"iter"
+	"regexp"
+	"runtime"
+	"slices"
+)
+
+const (
+	// MaxContext is the most lines that a search shows on each side of a match.
+	MaxContext = 100
+	// maxSearchers bounds the pages that one search works on at once.
+	maxSearchers = 4
+)
+
+// Query says what to search for.
+type Query struct {
+	Regexp  *regexp.Regexp
+	Range   Range // Follow is ignored
+	Context int   // lines to give on each side of a match
+	// Filter makes a redactor, which is given a stretch of a port's lines in order. Only what it
+	// returns is matched and shown. Several run at once.
+	Filter func() func(string) string
+}
+
+// Match is a line that matched, with its context. Marks never match, but can be context.
+type Match struct {
+	Line
+	Before, After []Line // oldest first
+}
+
+// Search finds the lines of the sources that match, newest first.
+func Search(ctx context.Context, sources []Source, q Query) iter.Seq2[Match, error] {
+	return func(yield func(Match, error) bool) {
+		if err := search(ctx, sources, q, func(m Match) bool { return yield(m, nil) }); err != nil {
+			yield(Match{}, err)
+		}
+	}
+}
+
+// A find is the outcome of searching one page.
+type find struct {
+	last    stamp // no match is newer
+	turn    int   // pages are numbered as they are taken
+	done    chan struct{}
+	matches []Match // oldest first
+	err     error
+}
+
+func (f *find) newest() Match { return f.matches[len(f.matches)-1] }
+
+func search(ctx context.Context, sources []Source, q Query, yield func(Match) bool) error {
+	if q.Context < 0 || q.Context > MaxContext {
+		return fmt.Errorf("context must be from 0 to %d lines", MaxContext)
+	}
+	if len(sources) == 0 {
+		return nil
+	}
+	v, err := sources[0].Log.store.view(q.Range)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	// A match is the newest left once every page that is yet to come ends before it.
+	ready := &queue[*find]{before: func(a, b *find) bool {
+		return a.newest().at > b.newest().at || a.newest().at == b.newest().at && a.turn < b.turn
+	}}
+	drain := func(until stamp) bool {
+		for ready.Len() > 0 && ready.items[0].newest().at >= until {
+			f := ready.items[0]
+			if !yield(f.newest()) {
+				return false
+			}
+			if f.matches = f.matches[:len(f.matches)-1]; len(f.matches) > 0 {
+				heap.Fix(ready, 0)
+			} else {
+				heap.Pop(ready)
+			}
+		}
+		return true
+	}
+	for f := range startFinds(ctx, sources, q, v) {
+		if !drain(f.last) {
+			return nil
+		}
+		if <-f.done; f.err != nil {
+			return f.err
+		}
+		if len(f.matches) > 0 {
+			heap.Push(ready, f)
+		}
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	drain(0)
+	return nil
+}
+
+// startFinds searches the sources' pages in parallel, newest first, a few ahead of the caller.
+func startFinds(ctx context.Context, sources []Source, q Query, v view) <-chan *find {
+	seqs := make([]iter.Seq2[page, error], len(sources))
+	for i, src := range sources {
+		seqs[i] = src.pages(v.span)
+	}
+	workers := min(runtime.GOMAXPROCS(0), maxSearchers)
+	finds, idle := make(chan *find, 2*workers), make(chan *searcher, workers)
+	for range workers {
+		idle <- newSearcher(q, v)
+	}
+	go func() {
+		defer close(finds)
+		turn := 0
+		for p, err := range merge(seqs, func(a, b page) bool { return a.last > b.last }) {
+			turn++
+			f := &find{last: p.last, turn: turn, done: make(chan struct{}), err: err}
+			if err != nil {
+				f.last = endOfTime
+				close(f.done)
+			} else {
+				s := <-idle
+				go func() {
+					f.matches, f.err = s.search(p)
+					close(f.done)
+					idle <- s
+				}()
+			}
+			select {
+			case finds <- f:
+			case <-ctx.Done():
+			}
+			if ctx.Err() != nil {
+				return
+			}
+		}
+	}()
+	return finds
+}
+
+// A searcher searches one page at a time.
+type searcher struct {
+	Query
+	view view
+}
+
+func newSearcher(q Query, v view) *searcher { return &searcher{Query: q, view: v} }
+
+func (s *searcher) search(p page) ([]Match, error) { return s.searchAll(p) }
+
+// searchAll cleans and filters every line of the page.
+func (s *searcher) searchAll(p page) (matches []Match, err error) {
+	sheet, err := p.sheet(s.view.calendar, maxLead, s.Context)
+	if err != nil {
+		return nil, err
+	}
+	lines := sheet.lines
+	if s.Filter != nil {
+		filter := s.Filter()
+		for i := range lines {
+			if lines[i].Mark == "" {
+				lines[i].Text = filter(lines[i].Text)
+			}
+		}
+	}
+	for i := sheet.from; i < sheet.to; i++ {
+		if l := lines[i]; l.Mark == "" && l.at > s.view.after && s.Regexp.MatchString(l.Text) {
+			before, after := lines[max(0, i-s.Context):i], lines[i+1:min(len(lines), i+1+s.Context)]
+			matches = append(matches, Match{l, slices.Clip(before), slices.Clip(after)})
+		}
+	}
+	return matches, nil
+}
