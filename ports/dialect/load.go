@@ -2,6 +2,7 @@ package dialect
 
 import (
 	"bytes"
+	"cmp"
 	"embed"
 	"errors"
 	"fmt"
@@ -33,6 +34,7 @@ var builtIn embed.FS
 type Set struct {
 	byName map[string]*Dialect
 	common *Dialect
+	custom bool // a user's file was read
 	// The rules for every line, for lines near a prompt, and for commands.
 	lines, logs, history func() *Rules
 }
@@ -50,6 +52,9 @@ func Load(userDir string) (*Set, error) {
 	}
 	s.common = s.byName[commonName]
 	delete(s.byName, commonName)
+	if err := s.checkReferences(); err != nil {
+		return nil, fmt.Errorf("%s: %w", userDir, err)
+	}
 	s.lines = sync.OnceValue(func() *Rules { return s.gather((*Dialect).lineRules) })
 	s.logs = sync.OnceValue(func() *Rules { return s.gather((*Dialect).logRules) })
 	s.history = sync.OnceValue(func() *Rules { return s.gather((*Dialect).historyRules) })
@@ -88,6 +93,7 @@ func (s *Set) readDir(files fs.FS, dir, shownAs string) error {
 		if !ok || strings.HasPrefix(name, ".") { // editors keep their locks and backups in dot files
 			continue
 		}
+		s.custom = shownAs != ""
 		if err := s.readFile(files, path.Join(dir, entry.Name()), name); err != nil {
 			return fmt.Errorf("%s: %w", filepath.Join(shownAs, entry.Name()), err)
 		}
@@ -118,6 +124,19 @@ func (s *Set) readFile(files fs.FS, file, name string) error {
 		return explain(err)
 	}
 	return s.byName[name].check()
+}
+
+// checkReferences checks the sections that draw on other files, once a user's file may have changed any.
+func (s *Set) checkReferences() error {
+	if !s.custom {
+		return nil
+	}
+	for _, d := range s.For("") {
+		if err := cmp.Or(d.Commands.check(s), d.Secrets.check(s)); err != nil {
+			return fmt.Errorf("%s.toml: %w", d.Name, err)
+		}
+	}
+	return nil
 }
 
 // explain puts the line and the key into an error from the decoder.
