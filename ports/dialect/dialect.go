@@ -48,8 +48,8 @@ type Prompts struct {
 	PressReturn []*Pattern `toml:"press-return"`
 	Confirm     []*Pattern `toml:"confirm"`
 	Bootloader  []*Pattern `toml:"bootloader"`
-	Config      []*Pattern `toml:"config"`
 	Exec        []*Pattern `toml:"exec"`
+	Config      []*Pattern `toml:"config"`
 }
 
 // History is what opens output that tells of the past or of another device, up to the next prompt.

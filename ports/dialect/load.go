@@ -67,6 +67,14 @@ func (s *Set) Get(name string) *Dialect { return s.byName[strings.ToLower(name)]
 // Names returns the platforms in order.
 func (s *Set) Names() []string { return slices.Sorted(maps.Keys(s.byName)) }
 
+// Check returns an error that names the platforms, unless platform is one of them or empty.
+func (s *Set) Check(platform string) error {
+	if platform != "" && s.Get(platform) == nil {
+		return fmt.Errorf("unknown platform %q; the platforms are: %s", platform, strings.Join(s.Names(), ", "))
+	}
+	return nil
+}
+
 // Common returns what holds on every platform.
 func (s *Set) Common() *Dialect { return s.common }
 

@@ -3,6 +3,7 @@ package track
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -29,8 +30,8 @@ type Report struct {
 // Annotate reads a console log as PuTTY, screen, tio, minicom or script saved it.
 // An empty platform is recognised from the log. Events have times only where the log's lines do.
 func Annotate(set *dialect.Set, r io.Reader, platform string) (Report, error) {
-	if platform != "" && set.Get(platform) == nil {
-		return Report{}, fmt.Errorf("unknown platform %q; the platforms are: %s", platform, strings.Join(set.Names(), ", "))
+	if err := set.Check(platform); err != nil {
+		return Report{}, err
 	}
 	t, log := New(set, Options{Platform: platform}), newSavedLog()
 	rows := reportRows{folder: Folder{maxRows: MaxReportRows}, events: []event.Event{}, places: map[int64]int{}}
@@ -52,7 +53,7 @@ func Annotate(set *dialect.Set, r io.Reader, platform string) (Report, error) {
 	}
 	status := t.Status()
 	rows.add(t.Feed([]byte("\r\n"), log.now))
-	return Report{t.Status().Platform, status.State, status.Hostname, rows.events}, nil
+	return Report{cmp.Or(status.Platform, t.Status().Platform), status.State, status.Hostname, rows.events}, nil
 }
 
 // reportRows keeps the latest form of each folded event.

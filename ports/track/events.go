@@ -19,6 +19,7 @@ const (
 	incidentSpan = 10 * time.Second
 	bootSpan     = 15 * time.Minute
 	maxIncidents = 256
+	maxWays      = 16
 
 	// rejectionLines is how soon after a command its rejection comes.
 	rejectionLines = 3
@@ -31,9 +32,9 @@ type topic struct {
 }
 
 type incident struct {
-	kind  event.Kind
-	last  time.Time
-	rules []*dialect.Rule
+	kind event.Kind
+	last time.Time
+	told []string // the ways in which it has been told
 }
 
 // read finds what a line that is not a prompt tells of, given its candidate rules.
@@ -41,13 +42,13 @@ func (t *Tracker) read(line []byte) {
 	rules, head := t.set.Rules().List, line[:min(len(line), MaxEventLine)]
 	// A log line under a pager's prompt is new: the pager would have rubbed its prompt out first.
 	old := t.reciting && (!t.waiting || t.last.state != dialect.Pager)
-	told := false
+	told, recognised := false, old
 	for _, i := range t.candidates {
 		switch rule := &rules[i]; {
 		case rule.Role == dialect.Event && !told && t.heeds(rule, old):
 			told = t.tell(rule, head)
-		case rule.Role == dialect.Signature && !old:
-			t.recognise(rule, head)
+		case rule.Role == dialect.Signature && !recognised:
+			recognised = t.recognise(rule, head)
 		case rule.Role == dialect.Recital && rule.Regexp().Match(head):
 			t.reciting = true
 		}
@@ -88,28 +89,29 @@ func (t *Tracker) tell(rule *dialect.Rule, line []byte) bool {
 	if kind == event.Hardware && subject == "" {
 		subject = part(string(line))
 	}
-	if kind == event.Hardware || t.isNews(rule, kind, subject) {
+	if kind == event.Hardware || t.isNews(rule, kind, subject, line) {
 		t.emit(kind, subject, line)
 	}
 	return true
 }
 
 // isNews reports whether a match opens an incident. It does not if the last one
-// on its topic is recent, went the same way, and has not yet been told by this rule.
-func (t *Tracker) isNews(rule *dialect.Rule, kind event.Kind, subject string) bool {
-	key, span := topic{rule.Kind, subject}, incidentSpan
+// on its topic is recent, went the same way, and has not yet been told in this way.
+func (t *Tracker) isNews(rule *dialect.Rule, kind event.Kind, subject string, line []byte) bool {
+	key, span, way := topic{rule.Kind, subject}, incidentSpan, rule.String()
 	if kind == event.Reboot {
-		span = bootSpan
+		span, way = bootSpan, string(line) // stages look alike, but only another boot repeats a banner
 	}
 	if t.incidents == nil || len(t.incidents) >= maxIncidents {
 		t.incidents = make(map[topic]incident)
 	}
 	open := t.incidents[key]
-	news := open.kind != kind || t.now.Sub(open.last).Abs() > span || slices.Contains(open.rules, rule)
+	news := open.kind != kind || t.now.Sub(open.last).Abs() > span ||
+		slices.Contains(open.told, way) || len(open.told) == maxWays
 	if news {
-		open.rules = nil
+		open.told = nil
 	}
-	t.incidents[key] = incident{kind, t.now, append(slices.Clip(open.rules), rule)} // clones share the old list
+	t.incidents[key] = incident{kind, t.now, append(slices.Clip(open.told), way)} // clones share the old list
 	return news
 }
 

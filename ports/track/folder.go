@@ -65,6 +65,9 @@ func (f *Folder) Fold(e event.Event) (folded event.Event, publish bool) {
 	return e, !r.held
 }
 
+// After makes every later ID greater than id, in case the clock has gone back since that was given.
+func (f *Folder) After(id int64) { f.lastID = max(f.lastID, id) }
+
 // Flush returns the rows whose latest repeats Fold held back. Call it once a storm has passed.
 func (f *Folder) Flush() (held []event.Event) {
 	for _, rows := range f.ports {

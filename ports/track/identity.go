@@ -38,7 +38,7 @@ func (id identity) after(p, session prompt) (next identity, swapped bool) {
 	if len(p.platforms) > 0 {
 		next.platform = next.choose(p)
 	}
-	if p.state.TakesCommands() && !p.countdown {
+	if p.takesCommands() {
 		next.hint = ""
 		if p.host != "" {
 			next.former = next.platform
@@ -78,19 +78,19 @@ func (t *Tracker) learn(p prompt) {
 	}
 }
 
-// recognise takes the platform from a signature, if that fits the line. In a session the prompt
-// has the last word, since a command may print anything.
-func (t *Tracker) recognise(rule *dialect.Rule, line []byte) {
+// recognise takes the platform from a signature, and reports whether the line can tell no more.
+// In a session the prompt has the last word, since a command may print anything.
+func (t *Tracker) recognise(rule *dialect.Rule, line []byte) bool {
 	platform := ""
 	if len(rule.Platforms) == 1 {
 		platform = rule.Platforms[0]
 	}
 	if platform != "" && platform == t.device.hint && rule.Regexp().NumSubexp() == 0 {
-		return
+		return true
 	}
 	m, ok := rule.Find(line)
 	if !ok {
-		return
+		return false
 	}
 	inSession := t.session.state == dialect.Exec || t.session.state == dialect.Config
 	if platform != "" {
@@ -106,4 +106,5 @@ func (t *Tracker) recognise(rule *dialect.Rule, line []byte) {
 	if host := m.Group("host"); host != "" {
 		t.learn(prompt{host: host, text: string(line)})
 	}
+	return true
 }

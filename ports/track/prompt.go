@@ -22,7 +22,11 @@ type prompt struct {
 	host      string
 	platforms []string // those that print such a prompt; none if any might
 	countdown bool
+	stays     bool // the device goes on waiting after it has ended the line
 }
+
+// takesCommands is false for a bootloader that is only counting down.
+func (p prompt) takesCommands() bool { return p.state.TakesCommands() && !p.countdown }
 
 // fits reports whether platform is one of those known to print this prompt.
 func (p prompt) fits(platform string) bool { return slices.Contains(p.platforms, platform) }
@@ -45,7 +49,8 @@ func (t *Tracker) findPrompt(line []byte, noisy bool) (p prompt, rest []byte, ok
 		return prompt{}, nil, false
 	}
 	if p.countdown {
-		return prompt{state: p.state, typed: string(line), countdown: true}, nil, true
+		p.typed = string(line)
+		return p, nil, true
 	}
 	typed, rest := t.splitLog(line[end:])
 	p.text, p.typed = string(line[:end]), strings.TrimLeft(string(typed), " ")
@@ -71,27 +76,46 @@ func (t *Tracker) knownPrompt(line []byte) (best prompt, bestEnd int) {
 		if !ok {
 			continue
 		}
-		_, end, _ := m.Span("")
-		if start, _, ok := m.Span("typed"); ok {
-			end = start
-		}
+		p, end := newPrompt(rule, m)
 		end = trimmedLen(line[:end])
-		p := prompt{state: rule.State, host: m.Group("host"), platforms: rule.Platforms, countdown: rule.Role == dialect.Countdown}
-		if p.countdown {
-			end = 0 // its text may hold a look-alike, as in "Press <ENTER> to"
-		}
 		switch {
 		case best.state != "" && end > bestEnd, !t.plausible(p, line, end):
-		case best.state == "" || end < bestEnd:
+		case best.state == "", end < bestEnd, t.weight(p) > t.weight(best):
 			best, bestEnd = p, end
-		case p.state == best.state:
-			if p.fits(t.platform()) && !best.fits(t.platform()) {
-				best.host = p.host
-			}
+		case p.state == best.state && p.host == best.host:
 			best.platforms = slices.Concat(best.platforms, p.platforms)
 		}
 	}
 	return best, bestEnd
+}
+
+func newPrompt(rule *dialect.Rule, m dialect.Match) (p prompt, end int) {
+	p = prompt{state: rule.State, host: m.Group("host"), countdown: rule.Role == dialect.Countdown}
+	_, _, p.stays = m.Span("stays")
+	p.stays = p.stays || p.countdown || p.state == dialect.PressReturn
+	if p.takesCommands() { // platforms borrow one another's questions, so those prove nothing
+		p.platforms = rule.Platforms
+	}
+	if p.countdown {
+		return p, 0 // it comes before any look-alike in its text
+	}
+	if start, _, ok := m.Span("typed"); ok {
+		return p, start
+	}
+	_, end, _ = m.Span("")
+	return p, end
+}
+
+// weight ranks readings of the same text: "bash-5.2#" and "loader>" are not host names, unless that is known.
+func (t *Tracker) weight(p prompt) int {
+	switch p.host {
+	case "":
+		return 1
+	case t.device.host:
+		return 2
+	default:
+		return 0
+	}
 }
 
 // plausible reports whether what follows a match, which ends at end, could have been typed at such a prompt.
@@ -127,9 +151,10 @@ func (t *Tracker) splitLog(rest []byte) (typed, log []byte) {
 
 // trailingPrompt finds the session's prompt after output that did not end its last line.
 func (t *Tracker) trailingPrompt(line []byte) (prompt, bool) {
+	const shortestDistinct = 3
 	p := t.session
 	p.typed = ""
-	return p, p.host != "" && bytes.HasSuffix(line[:trimmedLen(line)], []byte(p.text))
+	return p, len(p.text) >= shortestDistinct && bytes.HasSuffix(line[:trimmedLen(line)], []byte(p.text))
 }
 
 // believes reports whether a finished line is surely a prompt. Output has look-alikes,
@@ -138,7 +163,7 @@ func (t *Tracker) believes(p prompt) bool {
 	switch {
 	case p.state == dialect.Login:
 		return p.typed == "" || p.host == t.device.host
-	case !p.state.TakesCommands(), p.typed != "", p.text == t.last.text, p.text == t.session.text:
+	case !p.takesCommands(), p.typed != "", p.text == t.last.text, p.text == t.session.text:
 		return true
 	default:
 		return p.host != "" && p.host == t.device.host

@@ -193,12 +193,17 @@ func (t *Tracker) passPrompt(p prompt) {
 	t.last, t.logged = p, false
 	t.waiting = believed || t.device.admits(p)
 	if believed {
-		t.learn(p)
+		t.believe(p)
 	}
+}
+
+// believe takes note of what is surely a prompt.
+func (t *Tracker) believe(p prompt) {
+	t.learn(p)
 	switch {
-	case p.state == dialect.Login && believed, p.state == dialect.PressReturn:
+	case p.state == dialect.Login, p.state == dialect.PressReturn:
 		t.session, t.reciting = prompt{}, false
-	case p.state.TakesCommands() && believed && !p.countdown:
+	case p.takesCommands():
 		t.session, t.reciting, t.booting = p, false, false
 		t.command(p.typed)
 	}
@@ -220,10 +225,13 @@ func (t *Tracker) command(typed string) {
 func (t *Tracker) followPrompt(line []byte) {
 	switch {
 	case t.set.LogStart(line) >= 0:
+		if !t.logged && t.last.typed == "" {
+			t.believe(t.last) // only a prompt is left standing for a log line to find
+		}
 		t.logged = true
 	case t.logged && t.last.state == dialect.PressReturn: // the messages after a boot run over several lines
 	default:
-		if t.logged && t.last.state.TakesCommands() && t.last.typed == "" && isCommand(line) {
+		if t.logged && t.last.takesCommands() && t.last.typed == "" && isCommand(line) {
 			t.command(string(line)) // the log line parted it from its prompt
 		}
 		t.waiting = false
@@ -248,12 +256,12 @@ func (t *Tracker) current() (prompt, bool) {
 	case !t.waiting:
 		return p, false
 	case blank:
-		return p, t.logged || p.state == dialect.PressReturn
+		return p, t.logged || p.stays && (p.typed == "" || p.countdown)
 	case t.set.LogStart(line) == 0:
 		return p, true
 	default:
 		p.typed += string(line)
-		return p, t.logged && p.state.TakesCommands() && isCommand(line)
+		return p, t.logged && p.takesCommands() && isCommand(line)
 	}
 }
 
