@@ -29,50 +29,54 @@ type run struct {
 	Clean bool      `json:"clean"` // it ended with everything written
 }
 
-func (r run) time(at stamp) time.Time { return r.Wall.Add(at - r.Start) }
+func (r run) time(at stamp) time.Time { return r.Wall.Add(at.Truncate(time.Millisecond) - r.Start) }
 
 // A calendar is the runs in order, the present one last. It is replaced, never changed.
 type calendar []run
 
 func (c calendar) current() run { return c[len(c)-1] }
 
-// time gives the wall time of a stamp. It is doubtful if its run has no note, or seems to have
-// begun before the run before it ended.
+// doubtful reports whether a run seems to have begun before the one before it ended.
+func (c calendar) doubtful(i int) bool {
+	return i > 0 && c[i-1].time(c[i-1].End).Sub(c[i].Wall) > clockSlack
+}
+
+// time gives the wall time of a stamp.
 func (c calendar) time(at stamp) (t time.Time, doubtful bool) {
 	i := sort.Search(len(c), func(i int) bool { return c[i].Start > at }) - 1
 	if i < 0 {
 		return c[0].time(at), true
 	}
-	return c[i].time(at), i > 0 && c[i-1].time(c[i-1].End).Sub(c[i].Wall) > clockSlack
+	return c[i].time(at), c.doubtful(i)
 }
 
 // stamp gives the millisecond in which the wall clock last read t. If no run saw that time, it
-// gives the start of the first run after it.
+// gives the one just before the next run. If this run is doubtful it counts back in running
+// time instead, so that "five minutes ago" is right whatever the clock says.
 func (c calendar) stamp(t time.Time) stamp {
 	const century = 100 * 365 * 24 * time.Hour
 	within := func(r run) stamp { return r.Start + min(max(t.Sub(r.Wall), -century), century) }
 	found := within(c.current())
 	for i, r := range slices.Backward(c) {
 		switch at := within(r); {
-		case at >= r.Start && at <= r.End:
+		case at > r.End:
+		case at >= r.Start || i == 0 || c.doubtful(i) && i == len(c)-1:
 			return at.Truncate(time.Millisecond)
-		case at < r.Start && i > 0:
+		default:
 			found = r.Start - time.Millisecond
-		case at < r.Start:
-			found = at
 		}
 	}
 	return found.Truncate(time.Millisecond)
 }
 
-// crashedSince reports whether an earlier run stopped uncleanly after the given stamp, or for
+// crashedSince reports whether an earlier run may have stopped uncleanly after the given stamp, or for
 // zero, whether the run before this one did.
 func (c calendar) crashedSince(at stamp) bool {
 	past := c[:len(c)-1]
 	if at == 0 {
 		past = past[max(0, len(past)-1):]
 	}
-	return slices.ContainsFunc(past, func(r run) bool { return !r.Clean && r.End >= at })
+	return at > 0 && at < c[0].Start || slices.ContainsFunc(past, func(r run) bool { return !r.Clean && r.End >= at })
 }
 
 // nowLocked reads the store's own clock.
@@ -91,7 +95,7 @@ func (s *Store) checkClockLocked() {
 		s.runs = slices.Clone(s.runs)
 		s.runs[len(s.runs)-1].Wall = wall.Add(r.Start - now)
 		s.clockStale = true
-		s.scheduleLocked(&s.noter, 0)
+		s.scheduleLocked(s.noter, 0)
 	}
 }
 

@@ -91,6 +91,14 @@ func (s *Store) sync(paths ...string) error {
 	return nil
 }
 
+// syncGrowth flushes a file that has grown from the given size and, if it is new, its name.
+func (s *Store) syncGrowth(path string, from int64) error {
+	if from == 0 {
+		return s.sync(path, filepath.Dir(path))
+	}
+	return s.sync(path)
+}
+
 // replace gives a small file new contents, whole or not at all.
 func (s *Store) replace(path string, data []byte) error {
 	draft := path + ".new"

@@ -1,7 +1,6 @@
 package record
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -21,11 +20,11 @@ var errUnfolded = errors.New("the journal is full, and waits to be compressed")
 
 // A journal is a file of every port's frames, uncompressed, in the order they came.
 type journal struct {
-	path     string
-	started  stamp
-	size     int64
-	sealed   bool // it takes no more, and is to be folded
-	unsynced bool
+	path    string
+	started stamp
+	size    int64
+	synced  int64 // how much of it would outlast a power cut; only the syncer uses it
+	sealed  bool  // it takes no more, and is to be folded
 }
 
 // A journalWriter is the open end of the newest journal.
@@ -50,35 +49,33 @@ func (s *Store) enqueueLocked(l *Log) {
 		s.queue = append(s.queue, l)
 	}
 	switch {
-	case s.writer.err != nil: // it is retried in its own time
+	case s.writer.err != nil:
+		s.scheduleLocked(s.writer, retryDelay)
 	case s.backlog >= writeSize:
-		s.scheduleLocked(&s.writer, 0)
-	case s.writer.due.IsZero():
-		s.scheduleLocked(&s.writer, writeDelay)
+		s.scheduleLocked(s.writer, 0)
+	default:
+		s.scheduleLocked(s.writer, writeDelay)
 	}
 }
 
 // write moves the entries that are pending now into the journal.
 func (s *Store) write() error {
-	if err := s.begin(); err != nil {
-		return err
-	}
+	err := s.begin()
 	s.mu.Lock()
 	s.checkClockLocked()
 	until := s.last
 	s.mu.Unlock()
-	for {
+	for err == nil {
 		batch := s.takeBatch(until)
 		if len(batch) == 0 {
 			return nil
 		}
-		if err := s.writeBatch(batch); err != nil {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			s.scheduleLocked(&s.keeper, 0) // retention may make room
-			return err
-		}
+		err = s.writeBatch(batch)
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.scheduleLocked(s.keeper, 0) // retention may make room
+	return err
 }
 
 // A share is the pending entries of one log that go into one frame.
@@ -150,9 +147,8 @@ func (s *Store) writeBatch(batch []share) error {
 		sh.log.releaseLocked(len(sh.entries))
 	}
 	j.size += int64(len(w.buf))
-	j.unsynced = true
-	s.scheduleLocked(&s.syncer, syncDelay)
-	if j.size >= s.opts.JournalSize {
+	s.scheduleLocked(s.syncer, syncDelay)
+	if j.size >= s.retention.fileSize(s.opts.JournalSize) {
 		s.sealLocked()
 	}
 	return nil
@@ -213,37 +209,34 @@ func (s *Store) sealLocked() {
 		go w.file.Close() // closing may wait for the disk
 		w.journal.sealed = true
 		w.journal, w.file = nil, nil
-		s.scheduleLocked(&s.keeper, 0)
+		s.scheduleLocked(s.keeper, 0)
 	}
 }
 
-func (s *Store) sealJournal() {
-	s.writer.running.Lock()
-	defer s.writer.running.Unlock()
+// betweenWrites runs change with both s.mu and writer.running held.
+func (s *Store) betweenWrites(change func()) {
+	s.writer.running <- struct{}{}
+	defer func() { <-s.writer.running }()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.sealLocked()
+	change()
 }
 
 func (s *Store) syncJournals() error {
 	s.mu.Lock()
-	var paths []string
 	journals := slices.Clone(s.journals)
-	for _, j := range journals {
-		if j.unsynced {
-			j.unsynced = false
-			paths = append(paths, j.path)
-		}
-	}
 	s.mu.Unlock()
-	if len(paths) == 0 {
-		return nil
-	}
-	err := s.sync(append(paths, s.dir)...)
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	for _, j := range journals {
-		j.unsynced = cmp.Or(j.unsynced, err != nil)
+		s.mu.Lock()
+		size := j.size
+		s.mu.Unlock()
+		if j.synced == size {
+			continue
+		}
+		if err := s.syncGrowth(j.path, j.synced); err != nil {
+			return err
+		}
+		j.synced = size
 	}
-	return err
+	return nil
 }

@@ -188,7 +188,7 @@ func (g *segment) findEnd(journaled []frame) (heard stamp, err error) {
 	if len(journaled) > 0 {
 		g.size, g.torn = end, true
 	} else if end < g.size || end == 0 {
-		g.last++ // a hole, which reads as a gap
+		g.last, g.damaged = g.last+1, true // the hole reads as a gap
 	}
 	return heard, err
 }
@@ -222,6 +222,6 @@ func (s *Store) adopt(past calendar, newest stamp, journals []*journal, historie
 		}
 		l.history = h
 	}
-	s.scheduleLocked(&s.keeper, 0)
-	s.scheduleLocked(&s.noter, 0)
+	s.scheduleLocked(s.keeper, 0)
+	s.scheduleLocked(s.noter, 0)
 }

@@ -156,7 +156,7 @@ func (l *Log) Describe(label string) {
 	defer l.store.mu.Unlock()
 	if l.label != label {
 		l.label, l.labelStale = label, true
-		l.store.scheduleLocked(&l.store.noter, 0)
+		l.store.scheduleLocked(l.store.noter, 0)
 	}
 }
 
@@ -175,7 +175,7 @@ func (l *Log) Pause(paused bool) error {
 	l.resumed = l.resumed || l.paused && !paused
 	l.paused, l.pauseStale = paused, true
 	s.mu.Unlock()
-	return s.awaitLoaded(context.Background(), func() error { return s.perform(&s.noter, s.saveNotes) })
+	return s.awaitLoaded(context.Background(), func() error { return s.perform(s.noter, s.saveNotes) })
 }
 
 // saveNotes writes the pauses, labels and clock that have changed.

@@ -161,6 +161,9 @@ func (l *Log) rewind(ctx context.Context, within span, enough func(entry) bool) 
 
 // Tail returns the last n bytes of recorded output.
 func (l *Log) Tail(ctx context.Context, n int) ([]byte, error) {
+	if err := l.store.unloaded(); err != nil {
+		return nil, err
+	}
 	var pieces [][]byte
 	_, err := l.rewind(ctx, span{0, endOfTime}, func(e entry) bool {
 		piece := e.data[max(0, len(e.data)-max(n, 0)):]

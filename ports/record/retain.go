@@ -13,6 +13,9 @@ func (r Retention) grain() time.Duration {
 	return min(cmp.Or(r.Keep/30, day), day)
 }
 
+// fileSize scales down the usual size of a file, so that even a small MaxSize holds several.
+func (r Retention) fileSize(usual int64) int64 { return min(cmp.Or(r.MaxSize/8, usual), usual) }
+
 // keep folds the journals and applies retention, which a fold that lacks room needs the most.
 func (s *Store) keep() error {
 	s.mu.Lock()
@@ -20,7 +23,7 @@ func (s *Store) keep() error {
 	aged := n > 0 && s.nowLocked()-s.journals[n-1].started > s.retention.grain()
 	s.mu.Unlock()
 	if aged {
-		s.sealJournal()
+		s.betweenWrites(s.sealLocked)
 	}
 	return cmp.Or(s.removeDoomed(), s.fold(), s.retain())
 }
@@ -70,7 +73,7 @@ func (s *Store) oldestLocked() (oldest *Log) {
 // scheduleExpiryLocked wakes the keeper when a stamp is too old, however quiet the ports are.
 func (s *Store) scheduleExpiryLocked(at stamp) {
 	if keep := s.retention.Keep; keep > 0 {
-		s.scheduleLocked(&s.keeper, keep-(s.nowLocked()-at))
+		s.scheduleLocked(s.keeper, keep-(s.nowLocked()-at))
 	}
 }
 
@@ -90,22 +93,25 @@ func (s *Store) removeDoomed() error {
 }
 
 // Purge removes the log's history from memory, segments and journal. Recording goes on.
-// After an error from the disk the history is hidden, and is removed when the disk works again.
+// After an error, some or all of the history may be left.
 func (l *Log) Purge(ctx context.Context) error {
 	s := l.store
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	return s.awaitLoaded(ctx, func() error {
-		return s.perform(&s.keeper, func() error {
-			s.writer.running.Lock()
-			s.mu.Lock()
-			if ctx.Err() == nil { // a purge that was given up must not take later output
+		var abandoned error
+		err := s.perform(s.keeper, func() error {
+			s.betweenWrites(func() {
+				if abandoned = ctx.Err(); abandoned != nil {
+					return // too late: this would take output that came after the caller gave up
+				}
 				l.releaseLocked(len(l.pending))
 				s.doomed = append(s.doomed, l.segments...)
 				l.history = history{folded: l.last, written: l.last, last: l.last, paused: l.paused}
 				s.sealLocked()
-			}
-			s.mu.Unlock()
-			s.writer.running.Unlock()
+			})
 			return s.keep()
 		})
+		return cmp.Or(abandoned, err)
 	})
 }

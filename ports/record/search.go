@@ -64,6 +64,10 @@ func search(ctx context.Context, sources []Source, q Query, yield func(Match) bo
 	if err != nil {
 		return err
 	}
+	sieve, err := newSieve(q.Regexp)
+	if err != nil {
+		return err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
@@ -85,7 +89,7 @@ func search(ctx context.Context, sources []Source, q Query, yield func(Match) bo
 		}
 		return true
 	}
-	for f := range startFinds(ctx, sources, q, v) {
+	for f := range startFinds(ctx, sources, searcher{Query: q, view: v, sieve: sieve}) {
 		if !drain(f.last) {
 			return nil
 		}
@@ -104,15 +108,15 @@ func search(ctx context.Context, sources []Source, q Query, yield func(Match) bo
 }
 
 // startFinds searches the sources' pages in parallel, newest first, a few ahead of the caller.
-func startFinds(ctx context.Context, sources []Source, q Query, v view) <-chan *find {
+func startFinds(ctx context.Context, sources []Source, model searcher) <-chan *find {
 	seqs := make([]iter.Seq2[page, error], len(sources))
 	for i, src := range sources {
-		seqs[i] = src.pages(v.span)
+		seqs[i] = src.pages(model.view.span)
 	}
 	workers := min(runtime.GOMAXPROCS(0), maxSearchers)
 	finds, idle := make(chan *find, 2*workers), make(chan *searcher, workers)
 	for range workers {
-		idle <- newSearcher(q, v)
+		idle <- new(model)
 	}
 	go func() {
 		defer close(finds)
@@ -146,12 +150,65 @@ func startFinds(ctx context.Context, sources []Source, q Query, v view) <-chan *
 // A searcher searches one page at a time.
 type searcher struct {
 	Query
-	view view
+	view  view
+	sieve *sieve
+	text  []byte
 }
 
-func newSearcher(q Query, v view) *searcher { return &searcher{Query: q, view: v} }
+func (s *searcher) search(p page) ([]Match, error) {
+	if s.Filter == nil { // a filter can make a match out of any line
+		if matches, err := s.searchSifted(p); len(matches) == 0 || s.Context == 0 {
+			return matches, err
+		}
+	}
+	return s.searchAll(p)
+}
 
-func (s *searcher) search(p page) ([]Match, error) { return s.searchAll(p) }
+// searchSifted cleans only the lines of the page that the sieve keeps.
+func (s *searcher) searchSifted(p page) (matches []Match, err error) {
+	before, own, err := p.read(0)
+	if err != nil {
+		return nil, err
+	}
+	n := liner{emit: func(stamp, MarkKind, []byte) {}}
+	for _, e := range before {
+		n.feed(e)
+	}
+	n.emit = func(at stamp, mark MarkKind, line []byte) {
+		if mark == "" && at > s.view.after && s.sieve.keeps(line) && s.Regexp.Match(line) {
+			matches = append(matches, Match{Line: s.view.calendar.line(p.Name, at, mark, line)})
+		}
+	}
+	s.text = s.text[:0]
+	for _, e := range own {
+		if e.mark == "" {
+			s.text = append(s.text, e.data...)
+		}
+	}
+	lines, start := s.sieve.sift(s.text), 0
+	for _, e := range own {
+		if e.mark != "" {
+			n.feed(e)
+			continue
+		}
+		end := start + len(e.data)
+		for ; len(lines) > 0 && lines[0].from < end; lines = lines[1:] {
+			from, to := max(lines[0].from, start), min(lines[0].to, end)
+			piece := entry{at: e.at, offset: e.offset + int64(from-start), data: s.text[from:to]}
+			if from > 0 && from == lines[0].from {
+				n.next = piece.offset // the lines that were skipped are no gap
+			}
+			if n.feed(piece); lines[0].to > end {
+				break
+			}
+		}
+		start = end
+	}
+	if p.newer == nil {
+		n.finish()
+	}
+	return matches, nil
+}
 
 // searchAll cleans and filters every line of the page.
 func (s *searcher) searchAll(p page) (matches []Match, err error) {

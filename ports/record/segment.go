@@ -5,17 +5,18 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
-	"path/filepath"
 	"slices"
+	"time"
 )
 
 // A segment is a file of one log's compressed frames. It is named for the start of its span,
 // which is the end of the segment before it.
 type segment struct {
 	span
-	path string
-	size int64
-	torn bool // the file may have bytes past size
+	path    string
+	size    int64
+	torn    bool // the file may have bytes past size, which are to be cut
+	damaged bool // it ends in what cannot be read, and is left as it is
 }
 
 func (g segment) blocks(want span) ([]block, error) {
@@ -34,6 +35,8 @@ func (g segment) blocks(want span) ([]block, error) {
 type folder struct {
 	*Store
 	sealed        map[string]bool // by path
+	segmentSize   int64
+	grain         time.Duration
 	plain, packed []byte
 }
 
@@ -42,6 +45,7 @@ type folder struct {
 func (s *Store) fold() error {
 	f := folder{Store: s, sealed: map[string]bool{}}
 	s.mu.Lock()
+	f.segmentSize, f.grain = s.retention.fileSize(s.opts.SegmentSize), s.retention.grain()
 	var journals []*journal
 	for _, j := range s.journals {
 		if j.sealed {
@@ -69,51 +73,53 @@ func (s *Store) fold() error {
 	return nil
 }
 
+// foldLog folds a log's blocks a segment at a time. Readers see each only once it is safe.
 func (f *folder) foldLog(l *Log) error {
 	for {
-		f.mu.Lock()
-		n := 0
-		for n < len(l.journaled) && f.sealed[l.journaled[n].path] {
-			n++
-		}
-		if n == 0 {
-			f.mu.Unlock()
+		g, blocks, h := f.prepare(l)
+		if len(blocks) == 0 {
 			return nil
 		}
-		blocks, heard, grain := slices.Clone(l.journaled[:n]), l.heard, f.retention.grain()
-		takes := func(g segment, b block) bool {
-			return g.size == 0 || g.size < f.opts.SegmentSize && !b.fresh && b.last-g.after <= grain
-		}
-		// A torn segment is written to even so, which cuts it: only a log's last may be torn.
-		if n := len(l.segments); n == 0 || !l.segments[n-1].torn && !takes(l.segments[n-1], blocks[0]) {
-			l.segments = append(l.segments, segment{span: span{l.folded, l.folded}, path: l.path(stampName(l.folded, segmentExt))})
-		}
-		tail := len(l.segments) - 1
-		l.segments[tail].torn = true
-		g := l.segments[tail]
-		f.mu.Unlock()
-
-		if err := f.put(g.path, g.size, nil); err != nil {
-			return err
-		}
-		changed := []string{g.path}
-		if g.size == 0 {
-			changed = append(changed, filepath.Dir(g.path))
-		}
-		for n = 0; n < len(blocks) && takes(g, blocks[n]); n++ {
-			if err := f.foldBlock(&g, header{key: l.key, heard: heard}, blocks[n]); err != nil {
+		from, n := g.size, 0
+		for ; n < len(blocks) && f.takes(g, blocks[n]); n++ {
+			if err := f.foldBlock(&g, h, blocks[n]); err != nil {
 				return err
 			}
 		}
-		if err := f.sync(changed...); err != nil {
+		if n == 0 { // it was torn, which only a log's last segment may be
+			if err := f.put(g.path, g.size, nil); err != nil {
+				return err
+			}
+		}
+		if err := f.syncGrowth(g.path, from); err != nil {
 			return err
 		}
-
 		f.mu.Lock()
-		g.torn = false
-		l.segments[tail], l.folded, l.journaled = g, g.last, slices.Delete(l.journaled, 0, n)
+		l.segments[len(l.segments)-1], l.folded, l.journaled = g, g.last, slices.Delete(l.journaled, 0, n)
 		f.mu.Unlock()
 	}
+}
+
+// prepare returns the blocks that a log has to fold, and the segment to write to first.
+// That one counts as torn until foldLog puts it back.
+func (f *folder) prepare(l *Log) (g segment, blocks []block, h header) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	blocks = slices.DeleteFunc(slices.Clone(l.journaled), func(b block) bool { return !f.sealed[b.path] })
+	if len(blocks) == 0 {
+		return g, nil, h
+	}
+	if n := len(l.segments); n == 0 || !l.segments[n-1].torn && !f.takes(l.segments[n-1], blocks[0]) {
+		l.segments = append(l.segments, segment{span: span{l.folded, l.folded}, path: l.path(stampName(l.folded, segmentExt))})
+	}
+	tail := &l.segments[len(l.segments)-1]
+	g = *tail
+	g.torn, tail.torn = false, true
+	return g, blocks, header{key: l.key, heard: l.heard}
+}
+
+func (f *folder) takes(g segment, b block) bool {
+	return g.size == 0 || g.size < f.segmentSize && b.last-g.after <= f.grain && !b.fresh && !g.damaged
 }
 
 func (f *folder) foldBlock(g *segment, h header, b block) error {

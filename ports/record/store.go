@@ -21,10 +21,10 @@ type Store struct {
 
 	// The chores run apart, so that none waits for another's disk. Only keeper takes a second
 	// chore's lock, writer's, and only writer takes noter's.
-	writer chore // memory to the journal
-	syncer chore // the journal to the medium
-	keeper chore // the journal to segments, and retention
-	noter  chore // the clock, labels and pauses
+	writer *chore // memory to the journal
+	syncer *chore // the journal to the medium
+	keeper *chore // the journal to segments, and retention
+	noter  *chore // the clock, labels and pauses
 
 	out journalWriter // guarded by writer.running
 
@@ -49,11 +49,20 @@ type Store struct {
 
 // A chore is disk work that runs on a timer, which is set only when there is some.
 type chore struct {
-	running sync.Mutex
+	running chan struct{} // held while it works
 	work    func() error
 	timer   *time.Timer // this and the rest are guarded by Store.mu
 	due     time.Time   // zero when the timer is not set
 	err     error
+}
+
+func newChore(work func() error) *chore { return &chore{running: make(chan struct{}, 1), work: work} }
+
+// do runs work while the chore does not.
+func (c *chore) do(work func() error) error {
+	c.running <- struct{}{}
+	defer func() { <-c.running }()
+	return work()
 }
 
 // Open opens or makes the store in dir. It fails only with ErrNewerFormat: a bad disk shows in
@@ -65,8 +74,9 @@ func Open(dir string, opts Options) (*Store, error) {
 		stalled: make(chan struct{}), done: make(chan struct{}),
 	}
 	s.runs = calendar{{Start: time.Millisecond, Wall: s.opts.Now().Round(0)}}
-	s.writer.work, s.syncer.work, s.keeper.work, s.noter.work = s.write, s.syncJournals, s.keep, s.saveNotes
-	err := s.await(context.Background(), func() error { return s.perform(&s.writer, s.write) })
+	s.writer, s.syncer = newChore(s.write), newChore(s.syncJournals)
+	s.keeper, s.noter = newChore(s.keep), newChore(s.saveNotes)
+	err := s.await(context.Background(), func() error { return s.perform(s.writer, s.write) })
 	if errors.Is(err, ErrNewerFormat) {
 		s.stop()
 		return nil, err
@@ -79,7 +89,7 @@ func (s *Store) SetRetention(r Retention) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.retention = r
-	s.scheduleLocked(&s.keeper, 0)
+	s.scheduleLocked(s.keeper, 0)
 }
 
 // Err says why output is not safely recorded now, or is nil.
@@ -120,7 +130,7 @@ func (s *Store) Close() error {
 	}
 	return s.await(context.Background(), func() error {
 		written := cmp.Or(s.writer.do(s.write), s.syncer.do(s.syncJournals))
-		s.sealJournal()
+		s.betweenWrites(s.sealLocked)
 		if !s.isLoaded() {
 			return written
 		}
@@ -139,7 +149,7 @@ func (s *Store) stop() bool {
 	}
 	s.closed = true
 	close(s.done)
-	for _, c := range []*chore{&s.writer, &s.syncer, &s.keeper, &s.noter} {
+	for _, c := range []*chore{s.writer, s.syncer, s.keeper, s.noter} {
 		if c.timer != nil {
 			c.timer.Stop()
 		}
@@ -158,7 +168,7 @@ func (s *Store) path(name string) string { return filepath.Join(s.dir, name) }
 // scheduleLocked makes sure that the chore starts within the delay, or as soon after as it can.
 func (s *Store) scheduleLocked(c *chore, delay time.Duration) {
 	due := time.Now().Add(delay)
-	if s.closed || !c.due.IsZero() && !due.Before(c.due) || !s.loaded && c != &s.writer {
+	if s.closed || !c.due.IsZero() && !due.Before(c.due) || !s.loaded && c != s.writer {
 		return
 	}
 	c.due = due
@@ -167,12 +177,6 @@ func (s *Store) scheduleLocked(c *chore, delay time.Duration) {
 	} else {
 		c.timer.Reset(delay)
 	}
-}
-
-func (c *chore) do(work func() error) error {
-	c.running.Lock()
-	defer c.running.Unlock()
-	return work()
 }
 
 // perform runs work, which includes the chore's own, reports the outcome and retries a failure.
