@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [interop, image]
+  build-tags: [interop, image, deb, model]
   allow-serial-runners: true
 linters:
   default: standard
