@@ -28,8 +28,9 @@ type Config struct {
 	// Path is the file that this came from. It need not exist.
 	Path string
 
-	source []byte
-	values Values
+	source    []byte
+	values    Values
+	portNames []string
 }
 
 // SSH configures the gateway.
@@ -48,7 +49,7 @@ type Discovery struct {
 
 // Recording configures retention.
 type Recording struct {
-	Keep    Duration `toml:"keep" doc:"How long output, events and conversations are kept."`
+	Keep    Duration `toml:"keep" doc:"How long output is kept, counted while consoled runs."`
 	MaxSize Size     `toml:"max_size" doc:"Most disk space for all recordings. The oldest goes first."`
 	MinFree Size     `toml:"min_free" doc:"Disk space that recordings leave free."`
 }
@@ -84,3 +85,6 @@ func (c *Config) PortValues(name string) Values { return c.values.table("ports")
 
 // UserValues returns the keys that the file sets for a user.
 func (c *Config) UserValues(name string) Values { return c.values.table("users").table(name) }
+
+// PortNames lists the file's ports in the order written, which gives new ones their menu numbers.
+func (c *Config) PortNames() []string { return c.portNames }

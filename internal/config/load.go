@@ -63,6 +63,7 @@ func Parse(r io.Reader, path string) (*Config, error) {
 	}}
 	err = d.table(reflect.ValueOf(c).Elem(), c.values, nil)
 	if err == nil {
+		c.orderPorts()
 		err = errors.Join(c.checkPorts(), c.readUsers())
 	}
 	if bad, ok := errors.AsType[*keyError](err); ok {
@@ -86,16 +87,15 @@ func (c *Config) syntaxError(err error) error {
 
 func (c *Config) checkPorts() error {
 	owners := map[string]string{}
-	for _, name := range slices.Sorted(maps.Keys(c.Ports)) {
+	for _, name := range c.portNames {
 		port, path := c.Ports[name], []string{"ports", name}
 		if err := CheckPortName(name); err != nil {
 			return &keyError{path, err}
 		}
-		scheme, _, _ := strings.Cut(port.Device, "://")
-		if !filepath.IsAbs(port.Device) && (!port.Remote() || !slices.Contains([]string{"tcp", "telnet", "ssh"}, scheme)) {
+		if !filepath.IsAbs(port.Device) && !port.Remote() {
 			return &keyError{append(path, "device"), errors.New("want a path such as /dev/ttyAMA0 (`consoled ports` shows each adapter's), or a tcp://, telnet:// or ssh:// address")}
 		}
-		if other, taken := owners[port.Device]; taken && scheme != "ssh" {
+		if other, taken := owners[port.Device]; taken && !strings.HasPrefix(port.Device, "ssh:") {
 			return &keyError{append(path, "device"), fmt.Errorf("is also the device of %s", other)}
 		}
 		owners[port.Device] = name
@@ -131,11 +131,10 @@ func readKeys(path Path) ([]Key, error) {
 	return ParseKeys(file)
 }
 
-// ErrorAt blames err on the line of the file that comes closest to the key at path.
-func (c *Config) ErrorAt(err error, path ...string) error {
+// keys yields each key and table heading of the file in full, with a way to learn its line.
+func (c *Config) keys(yield func(key []string, line func() int) bool) {
 	var parser unstable.Parser
 	var table []string
-	line, best := 1, 0
 	for parser.Reset(c.source); parser.NextExpression(); {
 		node := parser.Expression()
 		if node.Kind != unstable.KeyValue {
@@ -148,13 +147,34 @@ func (c *Config) ErrorAt(err error, path ...string) error {
 		if node.Kind != unstable.KeyValue {
 			table = key
 		}
+		if !yield(key, func() int { return parser.Shape(at).Start.Line }) {
+			return
+		}
+	}
+}
+
+func (c *Config) orderPorts() {
+	rank := map[string]int{}
+	for key := range c.keys {
+		if len(key) > 1 && strings.EqualFold(key[0], "ports") && rank[key[1]] == 0 {
+			rank[key[1]] = len(rank) + 1
+		}
+	}
+	c.portNames = slices.Sorted(maps.Keys(c.Ports))
+	slices.SortStableFunc(c.portNames, func(a, b string) int { return rank[a] - rank[b] })
+}
+
+// ErrorAt blames err on the line of the file that comes closest to the key at path.
+func (c *Config) ErrorAt(err error, path ...string) error {
+	closest, best := 1, 0
+	for key, line := range c.keys {
 		shared := 0
 		for shared < min(len(key), len(path)) && strings.EqualFold(key[shared], path[shared]) {
 			shared++
 		}
 		if shared > best {
-			line, best = parser.Shape(at).Start.Line, shared
+			closest, best = line(), shared
 		}
 	}
-	return fmt.Errorf("%s:%d: %w", c.Path, line, &keyError{path, err})
+	return fmt.Errorf("%s:%d: %w", c.Path, closest, &keyError{path, err})
 }

@@ -62,6 +62,11 @@ func (p *Port) defaults() {
 }
 
 func (p *Port) check() error {
+	if p.Remote() {
+		if _, err := p.RemoteURL(); err != nil {
+			return err
+		}
+	}
 	for _, door := range []Address{p.Raw, p.Telnet, p.RFC2217} {
 		if door != "" && !door.Loopback() && len(p.Allow) == 0 {
 			return fmt.Errorf(`%s has no login, so beyond loopback it needs allow = ["ADDRESS or NETWORK"]`, door)
@@ -129,4 +134,22 @@ func (f *Framing) UnmarshalText(text []byte) error {
 	}
 	*f = Framing{DataBits: int(s[0] - '0'), Parity: s[1], StopBits: int(s[2] - '0')}
 	return nil
+}
+
+// LineValues reads line settings as people say them, such as "9600 7E1 rtscts". The word reset unsets all three.
+func LineValues(phrase string) Values {
+	values := Values{}
+	for _, word := range strings.Fields(strings.ToLower(phrase)) {
+		switch _, err := strconv.Atoi(word); {
+		case word == "reset":
+			values["baud"], values["framing"], values["flow"] = nil, nil, nil
+		case err == nil:
+			values["baud"] = word
+		case word[0] <= '9':
+			values["framing"] = word
+		default:
+			values["flow"] = word
+		}
+	}
+	return values
 }

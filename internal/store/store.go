@@ -121,6 +121,25 @@ func (s *Store) Exec(ctx context.Context, query string, args ...any) error {
 // Flush returns once everything queued, and every change of settings, is safe on disk.
 func (s *Store) Flush(ctx context.Context) error { return s.Exec(ctx, "") }
 
+// Saved is Flush for a command that has changed a setting.
+func (s *Store) Saved(ctx context.Context) error {
+	if err := s.Flush(ctx); err != nil {
+		return fmt.Errorf("the change is in force, but a restart would undo it until the disk recovers: %w", err)
+	}
+	return nil
+}
+
+// Scrub is Flush, and then clears deleted rows out of the write-ahead log.
+func (s *Store) Scrub(ctx context.Context) error {
+	scan := func(*sql.Rows, *struct{}) error { return nil }
+	for _, err := range Query(ctx, s, scan, "PRAGMA wal_checkpoint(TRUNCATE)") {
+		if err != nil {
+			return err
+		}
+	}
+	return s.Err()
+}
+
 // Query yields each row of a query, read by scan. It sees what was queued before it.
 func Query[T any](ctx context.Context, s *Store, scan func(*sql.Rows, *T) error, query string, args ...any) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {

@@ -68,6 +68,9 @@ func claim(fd int) error {
 	if err := unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB); err != nil {
 		return err
 	}
+	if err := unix.IoctlSetInt(fd, unix.TIOCNXCL, 0); err != nil { // left by a kill inside openLibrary
+		return err
+	}
 	return changeTermios(fd, func(t *unix.Termios) {
 		t.Iflag, t.Oflag, t.Lflag = t.Iflag&(unix.IXON|unix.IXOFF), 0, 0
 		t.Cc[unix.VMIN], t.Cc[unix.VTIME] = 1, 0

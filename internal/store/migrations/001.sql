@@ -32,11 +32,11 @@ CREATE TABLE events (
 CREATE INDEX events_port ON events (port, id);
 CREATE INDEX events_time ON events (time);
 
--- The last event that each user has seen on each port.
+-- The time of the last event that each user has seen on each port.
 CREATE TABLE seen (
     port  TEXT NOT NULL,
     user  TEXT NOT NULL,
-    event INTEGER NOT NULL,
+    time  INTEGER NOT NULL,
     PRIMARY KEY (port, user)
 ) WITHOUT ROWID;
 
