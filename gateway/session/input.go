@@ -1,0 +1,162 @@
+package session
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"consoled/internal/config"
+	"consoled/ports"
+)
+
+// MaxQueuedInput is how much of a terminal's input may wait for a slow device.
+const MaxQueuedInput = 1 << 20
+
+// A queue holds a terminal's keys until the device takes them.
+type queue struct {
+	more chan struct{}
+
+	mu       sync.Mutex
+	keys     []byte
+	busy     bool // the sender has keys in hand
+	closed   bool
+	abort    context.CancelFunc // of a paced paste
+	dropping bool               // overflow has been reported
+	afterCR  bool
+}
+
+// Type queues keys for the device, and never waits.
+func (c *Console) Type(keys []byte) {
+	if len(keys) == 0 {
+		return
+	}
+	settings, q := c.Client.Port().Settings(), &c.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if i := bytes.LastIndexByte(keys, ctrlC); i >= 0 && (q.abort != nil || q.dropping) {
+		if q.keys, q.dropping, keys = nil, false, keys[i+1:]; q.abort != nil {
+			q.abort()
+		}
+	}
+	// Once some is dropped, so is all that follows until the queue empties: a paste must not lose its middle.
+	if q.dropping || len(q.keys)+len(keys) > MaxQueuedInput {
+		if !q.dropping {
+			c.Client.Tell("the device is not keeping up, so input beyond %s is dropped; Ctrl-C discards the rest", config.Size(MaxQueuedInput))
+		}
+		q.dropping = true
+		return
+	}
+	for _, key := range keys {
+		q.keys = q.appendMapped(key, &settings)
+	}
+	q.wake()
+}
+
+func (q *queue) appendMapped(key byte, port *config.Port) []byte {
+	afterCR := q.afterCR
+	q.afterCR = key == '\r'
+	switch {
+	case (key == '\r' || key == '\n') && port.Enter != "keep":
+		if key == '\n' && afterCR {
+			return q.keys
+		}
+		return append(q.keys, map[string]string{"cr": "\r", "lf": "\n", "crlf": "\r\n"}[port.Enter]...)
+	case key == del && port.Backspace == "ctrl-h":
+		key = '\b'
+	case key == '\b' && port.Backspace == "del":
+		key = del
+	}
+	return append(q.keys, key)
+}
+
+func (q *queue) wake() {
+	select {
+	case q.more <- struct{}{}:
+	default:
+	}
+}
+
+// take returns up to most of the queued keys, and whether no more will come.
+func (q *queue) take(most int) (keys []byte, closed bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	n := min(most, len(q.keys))
+	if keys, q.keys = q.keys[:n:n], q.keys[n:]; len(q.keys) == 0 {
+		q.keys = nil
+	}
+	q.busy, q.dropping = n > 0, q.dropping && n > 0
+	return keys, q.closed
+}
+
+func (q *queue) close() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closed = true
+	q.wake()
+}
+
+func (q *queue) discard() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.keys = nil
+}
+
+// settle gives the keys typed so far a moment to go out, so that a BREAK does not overtake them.
+func (q *queue) settle() {
+	for range 50 {
+		q.mu.Lock()
+		idle := !q.busy && len(q.keys) == 0
+		q.mu.Unlock()
+		if idle {
+			return
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// send moves queued keys to the device. What cannot be sent now is dropped, never sent late.
+func (c *Console) send(ctx context.Context) {
+	defer close(c.sent)
+	defer c.Recover()
+	var drops dropNotice
+	for {
+		keys, closed := c.queue.take(MaxQueuedInput)
+		if len(keys) == 0 {
+			if closed {
+				return
+			}
+			select {
+			case <-c.queue.more:
+				continue
+			case <-ctx.Done():
+				return
+			}
+		}
+		err := c.deliver(ctx, keys)
+		if err != nil {
+			c.queue.discard()
+		}
+		if errors.Is(err, ports.ErrNoKeyboard) && c.May(Type) {
+			err = fmt.Errorf("%w; %s f takes it", err, c.Escape())
+		}
+		drops.tell(c.Client, err)
+	}
+}
+
+// A dropNotice says why input was dropped, but not at every key.
+type dropNotice struct {
+	last string
+	at   time.Time
+}
+
+func (d *dropNotice) tell(c *ports.Client, err error) {
+	if err == nil {
+		d.last = ""
+	} else if err.Error() != d.last || time.Since(d.at) > 5*time.Second {
+		d.last, d.at = err.Error(), time.Now()
+		c.Tell("input was dropped: %v", err)
+	}
+}

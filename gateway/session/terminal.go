@@ -1,0 +1,173 @@
+package session
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"sync"
+
+	"consoled/internal/event"
+	"consoled/ports/text"
+)
+
+// Limits of a terminal's window. A larger one is used in part.
+const (
+	MaxColumns = 1000
+	MaxRows    = 1000
+)
+
+// A Terminal is a person's screen and keyboard. One pump reads the keyboard for the whole
+// connection, so a screen that closes cannot swallow the next one's key.
+type Terminal struct {
+	// Type is the client's TERM.
+	Type string
+	// Resized fires when Size changes.
+	Resized event.Topic[struct{}]
+
+	keys    chan []byte
+	unread  []byte
+	writing sync.Mutex
+	screen  io.Writer
+
+	mu            sync.Mutex
+	columns, rows int
+	interrupt     func()
+}
+
+// NewTerminal pumps keyboard until that fails or ctx ends.
+func NewTerminal(ctx context.Context, kind string, keyboard io.Reader, screen io.Writer) *Terminal {
+	t := &Terminal{Type: kind, keys: make(chan []byte, 16), screen: screen}
+	go func() {
+		defer close(t.keys)
+		buf := make([]byte, 1024)
+		for {
+			n, err := keyboard.Read(buf)
+			if n > 0 && !t.interrupted(buf[:n]) {
+				select {
+				case t.keys <- bytes.Clone(buf[:n]):
+				case <-ctx.Done():
+					return
+				}
+			}
+			if err != nil {
+				return
+			}
+		}
+	}()
+	return t
+}
+
+// OnInterrupt has Ctrl-C call interrupt. With nil, it is a key like any other.
+func (t *Terminal) OnInterrupt(interrupt func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.interrupt = interrupt
+}
+
+func (t *Terminal) interrupted(keys []byte) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.interrupt == nil || bytes.IndexByte(keys, ctrlC) < 0 {
+		return false
+	}
+	t.interrupt()
+	return true
+}
+
+// Keys waits for input. One goroutine at a time may call it, Unread or ReadLine.
+func (t *Terminal) Keys(ctx context.Context) (keys []byte, err error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	if keys, t.unread = t.unread, nil; len(keys) > 0 {
+		return keys, nil
+	}
+	select {
+	case keys, open := <-t.keys:
+		if !open {
+			return nil, io.EOF
+		}
+		return keys, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+// Unread gives keys back, for whoever reads next.
+func (t *Terminal) Unread(keys []byte) { t.unread = append(bytes.Clone(keys), t.unread...) }
+
+// Write sends exact bytes to the screen. Any goroutine may call it.
+func (t *Terminal) Write(p []byte) (int, error) {
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	return t.screen.Write(p)
+}
+
+// Notify writes a notice on a line of its own, marked so that nobody takes it for the device.
+func (t *Terminal) Notify(notice string) { fmt.Fprintf(t, "\r\n[consoled: %s]\r\n", text.Safe(notice)) }
+
+// Dumb reports whether the terminal knows no escape sequences.
+func (t *Terminal) Dumb() bool { return t.Type == "" || t.Type == "dumb" || t.Type == "unknown" }
+
+// Size returns the window's size, which is 80 by 24 where the client gave none.
+func (t *Terminal) Size() (columns, rows int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.columns == 0 || t.rows == 0 {
+		return 80, 24
+	}
+	return t.columns, t.rows
+}
+
+// Resize notes the window's size.
+func (t *Terminal) Resize(columns, rows uint32) {
+	t.mu.Lock()
+	t.columns, t.rows = int(min(columns, MaxColumns)), int(min(rows, MaxRows))
+	t.mu.Unlock()
+	t.Resized.Publish(struct{}{})
+}
+
+// The keys that mean something to consoled.
+const (
+	ctrlC = 0x03
+	ctrlD = 0x04
+	esc   = 0x1b
+	del   = 0x7f
+)
+
+// ReadLine asks for a short line of ASCII. Esc, Ctrl-C and Ctrl-D give context.Canceled.
+func (t *Terminal) ReadLine(ctx context.Context, prompt string) (string, error) {
+	fmt.Fprint(t, prompt)
+	defer fmt.Fprint(t, "\r\n")
+	var line []byte
+	for {
+		keys, err := t.Keys(ctx)
+		if err != nil {
+			return "", err
+		}
+		for i, key := range keys {
+			switch {
+			case key == '\r' || key == '\n':
+				t.Unread(bytes.TrimPrefix(keys[i+1:], []byte("\n")))
+				return string(line), nil
+			case key == esc || key == ctrlC || key == ctrlD:
+				return "", context.Canceled
+			case (key == del || key == '\b') && len(line) > 0:
+				line = line[:len(line)-1]
+				fmt.Fprint(t, "\b \b")
+			case key >= ' ' && key < del && len(line) < 256:
+				line = append(line, key)
+				fmt.Fprintf(t, "%c", key)
+			}
+		}
+	}
+}
+
+// CRLF is a writer that ends each line as a terminal in raw mode needs it.
+type CRLF struct{ io.Writer }
+
+func (w CRLF) Write(p []byte) (int, error) {
+	_, err := w.Writer.Write(bytes.ReplaceAll(p, []byte("\n"), []byte("\r\n")))
+	return len(p), err
+}
