@@ -133,7 +133,7 @@ func (r *reply) line(line string, s track.Status) {
 	case !r.begun:
 		r.begun = true
 	case unerased && rest == "":
-	case s.Prompt == r.before.Prompt && s.Typed != "" && s.Typed == r.typed && !r.printed: // the line, drawn again
+	case !r.printed && s.Typed != "" && s.Typed == r.typed && strings.HasPrefix(line, r.before.Prompt): // drawn again
 	case s.Prompt != "" && s.Typed == "", leadsPrompt(line):
 		if r.held = append(r.held, rest); len(r.held) > maxHeld {
 			r.print(r.held[:1])
