@@ -118,7 +118,11 @@ func rarer(a, b []literal) []literal {
 func leastRarity(set []literal) (least int) {
 	const rareEnough = 64 // beyond this, more spellings only cost memory
 	for i, l := range set {
-		if r := min(rarity(l.text), rareEnough); i == 0 || r < least {
+		r := min(rarity(l.text), rareEnough)
+		if len(l.text) < gramSize { // these cost an Index more, and are commoner than they look
+			r = (r + 1) / 2
+		}
+		if i == 0 || r < least {
 			least = r
 		}
 	}

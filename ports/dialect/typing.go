@@ -14,15 +14,21 @@ const usualCandidates = 16
 // LogStart returns where a message that the device printed unasked begins in line, or -1.
 // It is 0 for a line that is all log, and more where one landed on a prompt or on other output.
 func (s *Set) LogStart(line []byte) int {
+	start, _ := s.FindLog(line)
+	return start
+}
+
+// FindLog is LogStart that also returns the pattern which matched, for a caller to try first on the next line.
+func (s *Set) FindLog(line []byte) (first int, form *Pattern) {
 	rules, first := s.logs(), -1
 	for _, i := range rules.Candidates(line, make([]int, 0, usualCandidates)) {
 		if at := rules.List[i].Regexp().FindIndex(line); at != nil && (first < 0 || at[0] < first) {
-			if first = at[0]; first == 0 {
+			if first, form = at[0], rules.List[i].Pattern; first == 0 {
 				break
 			}
 		}
 	}
-	return first
+	return first, form
 }
 
 // IsLog reports whether a finished line is one that the device printed unasked.

@@ -14,6 +14,8 @@ const (
 	MaxLine = 16 << 10
 	// maxBlanks bounds the room that one cursor move or insertion can open in a line.
 	maxBlanks = 256
+	// serialWidth is the screen width that programs assume on a serial line, which cannot tell them.
+	serialWidth = 80
 )
 
 // A Cleaner turns console bytes into lines as they looked on screen: valid UTF-8 with no control
@@ -129,6 +131,8 @@ func (c *Cleaner) consume(b byte, line func([]byte)) {
 		c.finishChar(line)
 	}
 	switch {
+	case b == '\r' && c.cursor.col > serialWidth && c.cursor.col%serialWidth == 1:
+		c.cursor.col-- // a shell wraps a long command with one character past the margin and a return
 	case b == '\r':
 		c.cursor.col = 0
 	case b == '\n':

@@ -31,6 +31,7 @@ func TestLinesLookAsOnScreen(t *testing.T) {
 		"rubbed out":      {"R1#shw\b \bow\r\nR1# x\b \b", "R1#show|R1# "},
 		"IOS pager":       {" --More-- \b\b\b\b\b\b\b\b\b\b          \b\b\b\b\b\b\b\b\b\bend\r\n", "end|"},
 		"VRP pager":       {"  ---- More ----\x1b[16D                \x1b[16D#\r\n", "#|"},
+		"shell wraps":     {strings.Repeat("x", 80) + " \rend\r\n", strings.Repeat("x", 80) + "end|"},
 		"progress":        {" 10%\r 99%\r\x1b[Kdone\n", "done|"},
 		"colour, title":   {"\x1b]0;pi\a\x1b[?2004h\x1b[01;32mpi\x1b(B\x1b[m$ ", "pi$ "},
 		"insert, delete":  {"acd\b\b\x1b[@b\x1b[P\n", "abd|"},

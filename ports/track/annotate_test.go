@@ -43,3 +43,15 @@ func TestAnnotateNamesThePlatforms(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestAnnotateBoundsItsReport(t *testing.T) {
+	const lines = track.MaxReportRows + 500
+	var log strings.Builder
+	for i := range lines {
+		fmt.Fprintf(&log, "%%LINK-3-UPDOWN: Interface Vl%d, changed state to up\n", i)
+	}
+	r, err := track.Annotate(dialects(t), strings.NewReader(log.String()), "ios")
+	if err != nil || len(r.Events) != track.MaxReportRows+1 || r.Events[track.MaxReportRows].Count != 500 {
+		t.Errorf("%d rows, %v", len(r.Events), err)
+	}
+}

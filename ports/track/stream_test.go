@@ -94,8 +94,11 @@ const routerText = "GigabitEthernet0/1 is up, line protocol is up (connected)\r\
 	"     0 input errors, 0 CRC, 0 frame, 0 overrun, 0 ignored\r\n" +
 	"O        10.1.4.0/24 [110/20] via 10.0.0.2, 3d04h, GigabitEthernet0/2\r\n" +
 	" *>  192.0.2.0/24     203.0.113.1              0             0 65001 i\r\n" +
-	"interface Vlan10\r\n ip address 10.1.0.1 255.255.255.0\r\n!\r\n" +
-	"*Mar  1 00:10:01.123: %SEC-6-IPACCESSLOGP: list 101 denied tcp 10.0.0.9(4410) -> 10.0.0.1(22), 1 packet\r\n"
+	"interface Vlan10\r\n ip address 10.1.0.1 255.255.255.0\r\n!\r\n" + syslogText
+
+const syslogText = "*Mar  1 00:10:01.123: %SEC-6-IPACCESSLOGP: list 101 denied tcp 10.0.0.9(4410) -> 10.0.0.1(22), 1 packet\r\n"
+
+const kernelText = "[    2.345678] usb 1-1: new high-speed USB device number 2 using xhci_hcd\r\n"
 
 func TestOrdinaryLinesAllocateNothing(t *testing.T) {
 	tracker, output := track.New(dialects(t), track.Options{}), []byte(routerText)
@@ -121,6 +124,8 @@ func BenchmarkFeed(b *testing.B) {
 	b.Run("ordinary", func(b *testing.B) { benchmarkFeed(b, []byte(strings.Repeat(ordinary, 50)), 4096) })
 	b.Run("packets", func(b *testing.B) { benchmarkFeed(b, []byte(strings.Repeat(ordinary, 50)), 62) })
 	b.Run("some events", func(b *testing.B) { benchmarkFeed(b, []byte(strings.Repeat(ordinary+linkDown, 50)), 4096) })
+	b.Run("kernel", func(b *testing.B) { benchmarkFeed(b, []byte(strings.Repeat(kernelText, 500)), 4096) })
+	b.Run("syslog", func(b *testing.B) { benchmarkFeed(b, []byte(strings.Repeat(syslogText, 500)), 4096) })
 	b.Run("storm", func(b *testing.B) { benchmarkFeed(b, []byte(strings.Repeat(linkDown+linkUp, 50)), 4096) })
 	b.Run("key", func(b *testing.B) { benchmarkFeed(b, []byte("a\b"), 1) })
 }

@@ -57,6 +57,7 @@ type Tracker struct {
 	now        time.Time
 	events     []event.Event
 	candidates []int
+	logForm    *dialect.Pattern // of the last log line
 }
 
 // A screen is what a Tracker knows only while it has seen every byte.
@@ -224,7 +225,7 @@ func (t *Tracker) command(typed string) {
 // followPrompt decides whether the device still waits at the last prompt, now that line has followed it.
 func (t *Tracker) followPrompt(line []byte) {
 	switch {
-	case t.set.LogStart(line) >= 0:
+	case t.hasLog(line):
 		if !t.logged && t.last.typed == "" {
 			t.believe(t.last) // only a prompt is left standing for a log line to find
 		}
@@ -236,6 +237,14 @@ func (t *Tracker) followPrompt(line []byte) {
 		}
 		t.waiting = false
 	}
+}
+
+// hasLog reports whether line holds a log message. A device may print them all day, and always in one form.
+func (t *Tracker) hasLog(line []byte) bool {
+	if t.logForm == nil || !t.logForm.Regexp().Match(line) {
+		_, t.logForm = t.set.FindLog(line)
+	}
+	return t.logForm != nil
 }
 
 // current returns the prompt that the device waits at.
