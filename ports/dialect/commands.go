@@ -13,7 +13,8 @@ import (
 type Commands struct {
 	Like         string            `toml:"like"` // a platform whose rules apply as well
 	Syntax       Syntax            `toml:"syntax"`
-	SingleQuotes bool              `toml:"single_quotes"` // '...' quotes as "..." does
+	SingleQuotes bool              `toml:"single_quotes"`  // '...' quotes as "..." does
+	ExecInConfig bool              `toml:"exec_in_config"` // configuration mode takes exec commands too
 	Help         Help              `toml:"help"`
 	Words        map[string]string `toml:"words"` // lists that patterns name as <list>
 
@@ -120,7 +121,11 @@ func (c *Commands) check(s *Set) error {
 }
 
 func (r CommandRules) check(s *Set, lists map[string]string) error {
-	for target := range r.Runs {
+	capture := regexp.MustCompile(`(?:^| )\{(?:word|line|command\+?)\}$`)
+	for target, patterns := range r.Runs {
+		if i := slices.IndexFunc(patterns, func(p string) bool { return !capture.MatchString(p) }); i >= 0 {
+			return fmt.Errorf("commands: %q must end in {line}, {word}, {command} or {command+}", patterns[i])
+		}
 		if target != string(Exec) && target != string(Config) && s.Get(target) == nil {
 			return fmt.Errorf("commands: runs.%s: use exec, config or one of %v", target, s.Names())
 		}

@@ -40,7 +40,10 @@ func (s *Set) SecretPattern(c *Secrets, source string) (*Pattern, error) {
 			source = strings.ReplaceAll(source, "{"+name+"}", term)
 		}
 	}
-	return NewPattern(source)
+	return NewPattern(regexp.MustCompile(`[a-z]~[a-z-]+`).ReplaceAllStringFunc(source, func(keyword string) string {
+		tail := strings.Split(keyword[2:], "") // sec~ret is sec(?:r(?:e(?:t)?)?)?
+		return keyword[:1] + "(?:" + strings.Join(tail, "(?:") + strings.Repeat(")?", len(tail))
+	}))
 }
 
 // check finds what would otherwise let a secret through without a word.

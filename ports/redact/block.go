@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"slices"
 	"strings"
 )
 
@@ -56,11 +57,11 @@ func (b *block) secrets(line string) (spans []span) {
 		return spans
 	}
 	if b.kind == private {
-		spans = append(spans, runs(line, span{from, len(line)}, alone && b.interrupted == 0)...)
+		spans = append(spans, runs(line, span{from, len(line)}, alone && (b.interrupted == 0 || strings.HasSuffix(body, "=")))...)
 	}
 	switch {
 	case alone && body == "":
-	case alone && len(body) >= minRunInBlock || from > 0:
+	case alone && len(body) >= minRunInBlock || from > 0 || slices.ContainsFunc(spans, func(s span) bool { return s.to-s.from >= 2*minRunInBlock }):
 		b.interrupted = 0
 	case b.kind == public || b.interrupted == MaxInterruption:
 		*b = block{}
@@ -116,7 +117,7 @@ func runs(line string, part span, all bool) (spans []span) {
 			continue
 		}
 		if strings.HasPrefix(line[at:], placeholderOpen) {
-			at += len(placeholderOpen) + 2*placeholderBytes
+			at += placeholderSize - 1
 			continue
 		}
 		n := encodedPrefix(line[at:part.to])

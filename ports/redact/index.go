@@ -60,7 +60,7 @@ func (x *index) secrets(p *dialect.Pattern, folded []byte) (spans []span) {
 			}
 			at, quoted := bare(string(folded[match[2*group]:match[2*group+1]]), match[2*group])
 			value := string(folded[at.from:at.to])
-			if value != "" && !isPlaceholder(value) && !strings.HasPrefix(value, "-----") &&
+			if !onlyPlaceholders(value) && !strings.HasPrefix(value, "-----") &&
 				(name != "word" || !x.harmless(value, quoted, folded)) {
 				spans = append(spans, at)
 			}
@@ -69,9 +69,12 @@ func (x *index) secrets(p *dialect.Pattern, folded []byte) (spans []span) {
 	return spans
 }
 
-// isPlaceholder keeps text that is redacted twice, such as a conversation, the same.
-func isPlaceholder(value string) bool {
-	return strings.HasPrefix(value, placeholderOpen) && len(value) == len(placeholderOpen)+2*placeholderBytes+1
+// onlyPlaceholders keeps text that is redacted twice, such as a conversation, the same.
+func onlyPlaceholders(value string) bool {
+	for strings.HasPrefix(value, placeholderOpen) && len(value) >= placeholderSize && value[placeholderSize-1] == '>' {
+		value = value[placeholderSize:]
+	}
+	return value == ""
 }
 
 // bare leaves out a value's quotes, or the punctuation after it, so that a secret has the same

@@ -17,6 +17,7 @@ import (
 const (
 	placeholderOpen  = "<redacted-"
 	placeholderBytes = 4
+	placeholderSize  = len(placeholderOpen) + 2*placeholderBytes + len(">")
 )
 
 // Rules redacts text of any platform. It is safe for concurrent use.

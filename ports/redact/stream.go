@@ -88,7 +88,7 @@ func (s *Stream) logical(text string) []span {
 
 // match applies the patterns whose literal text is in line, and those of the section that it is in.
 func (s *Stream) match(line string) (spans []span) {
-	s.folded = fold(s.folded, line)
+	s.folded = fold(s.folded, line, nil)
 	s.candidates = s.index.Candidates(s.folded, s.candidates)
 	if len(line) > MaxLine && (len(s.candidates) > 0 || s.section != nil) {
 		return []span{{0, len(line)}}
@@ -113,19 +113,29 @@ func (s *Stream) match(line string) (spans []span) {
 	return unfold(line, spans)
 }
 
-// fold writes line over buf as patterns see it: in lower case, and each run of blanks as one space.
-func fold(buf []byte, line string) []byte {
+// fold writes line over buf as patterns see it: in lower case, without colours, and with each run of
+// blanks as one space. If origin is not nil, it is filled with each byte's place in line.
+func fold(buf []byte, line string, origin []int) []byte {
 	buf = slices.Grow(buf[:0], len(line))[:len(line)]
 	n, last := 0, byte(0)
-	for _, c := range []byte(line) {
+	for i := 0; i < len(line); i++ {
+		c := line[i]
 		if c-'A' <= 'Z'-'A' {
 			c += 'a' - 'A'
+		} else if c <= ' ' {
+			if c == '\x1b' && strings.HasPrefix(line[i+1:], "[") {
+				i = len(line) - len(strings.TrimLeft(line[i+2:], "0123456789;:?")) // its final letter
+				continue
+			}
+			if c = ' '; last == ' ' {
+				continue
+			}
 		}
-		if c = max(c, ' '); c != ' ' || last != ' ' {
-			buf[n] = c
-			n++
+		if origin != nil {
+			origin[n] = i
 		}
-		last = c
+		buf[n], last = c, c
+		n++
 	}
 	return buf[:n]
 }
@@ -135,12 +145,8 @@ func unfold(line string, spans []span) []span {
 	if len(spans) == 0 {
 		return nil
 	}
-	origin := make([]int, 0, len(line))
-	for i := range len(line) {
-		if i == 0 || line[i] > ' ' || line[i-1] > ' ' {
-			origin = append(origin, i)
-		}
-	}
+	origin := make([]int, len(line))
+	fold(nil, line, origin)
 	for i, at := range spans {
 		spans[i] = span{origin[at.from], origin[at.to-1] + 1}
 	}
