@@ -111,6 +111,9 @@ func divide(syntax *dialect.Commands, line string) cliLine {
 		case d.menus && (c == '[' || c == '{'):
 			i += d.nest(i)
 		case !d.menus && (c == '|' || c == '>'):
+			if strings.HasPrefix(rest, ">>") {
+				i++
+			}
 			tight := d.start >= 0 || c == '>'
 			d.endWord()
 			d.stages = append(d.stages, stage{tight: tight})

@@ -28,6 +28,9 @@ func (g grammar) tables(mode dialect.State) []dialect.Table {
 	var tables []dialect.Table
 	for _, section := range g {
 		tables = append(tables, of(section, mode), section.Always)
+		if mode == dialect.Config && g[0].ExecInConfig {
+			tables = append(tables, section.Exec)
+		}
 	}
 	return tables
 }
@@ -125,9 +128,6 @@ func insert(set []int, n int) []int {
 // takes returns how many words a term such as a|b^c takes when the first is typed: 0 if it does not
 // match, and 2 for an option that has a value.
 func (g grammar) takes(term, typed string) int {
-	if g[0].Syntax != dialect.Shell {
-		typed = strings.ToLower(typed)
-	}
 	wanted, unwanted, negated := strings.Cut(term, "^")
 	n := 1
 	if wanted != "" {
@@ -158,11 +158,21 @@ func (g grammar) choose(choices iter.Seq[string], typed string) int {
 
 // spells is takes for a single choice.
 func (g grammar) spells(choice, typed string) int {
+	if source, ok := strings.CutPrefix(choice, dialect.RegexpChoice); ok {
+		if ok, _ = regexp.MatchString(source, typed); ok { // Load has checked it
+			return 1
+		}
+		return 0
+	}
+	if choice != "" && typed != "" && choice[0]|0x20 != typed[0]|0x20 && choice[0] != '*' {
+		return 0 // as nearly every choice does
+	}
+	if g[0].Syntax != dialect.Shell {
+		choice, typed = strings.ToLower(choice), strings.ToLower(typed)
+	}
 	choice, valued := strings.CutSuffix(choice, "+")
 	var ok bool
 	switch short, tail, marked := strings.Cut(choice, "~"); {
-	case strings.HasPrefix(choice, dialect.RegexpChoice):
-		ok, _ = regexp.MatchString(choice[len(dialect.RegexpChoice):], typed) // Load has checked it
 	case strings.Contains(choice, "*"):
 		ok = glob(choice, typed)
 	case strings.HasPrefix(choice, "-{"):

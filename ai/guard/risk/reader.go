@@ -93,7 +93,7 @@ func (r reader) rules(all []dialect.CommandRules, words []word) (got reading, wr
 	var hinges bool // some rule looks at this command's arguments
 	note := func(pattern string) {
 		first, _, more := strings.Cut(pattern, " ")
-		hinges = hinges || opaque && more && len(r.grammar.match(first, words)) > 0
+		hinges = hinges || opaque && more && slices.Contains(r.grammar.match(first, words), 1)
 	}
 	for _, rules := range all {
 		for rating, patterns := range ratings(rules) {
@@ -150,7 +150,7 @@ func (r reader) wrapped(target, pattern string, words []word) []reading {
 			inner.fed = r.fed || capture == "{command+}"
 			got, _ = inner.command(r.program(words[at:]))
 		}
-		got.Chained = false // the operator is the wrapper's argument, not the line's
+		got.recognised = true
 		readings = append(readings, got)
 	}
 	return readings

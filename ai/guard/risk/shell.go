@@ -47,6 +47,7 @@ func (r reader) shell(line string) (got reading) {
 			got.raise(construct(node))
 		}
 	}
+	got.Chained = false // in a shell, operators are part of the grammar
 	if got.Reason == "" {
 		got.raise(Safe, "runs nothing")
 	}
