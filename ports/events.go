@@ -115,8 +115,12 @@ func (m *Manager) flushEvents() {
 	}
 }
 
-// Explain replaces the note of a recent event.
-func (p *Port) Explain(id int64, note string) { p.amend(id, func(e *event.Event) { e.Note = note }) }
+// Raise adds an event that the device's output did not give.
+func (p *Port) Raise(e event.Event) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.raiseLocked(e)
+}
 
 func (p *Port) amend(id int64, change func(*event.Event)) {
 	p.mu.Lock()

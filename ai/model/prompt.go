@@ -24,7 +24,8 @@ Reply with one JSON object and nothing else:
 %s
 Write answer, question and why in %s.`
 
-const analyseNow = "Say briefly what the latest output shows and whether anything is wrong."
+// Analyse is what a model is asked when the request has no question.
+const Analyse = "Say briefly what the latest output shows and whether anything is wrong."
 
 func (r Request) system() string {
 	scope := ""
@@ -48,7 +49,7 @@ func (r Request) messages() []Message {
 		fmt.Fprintf(&last, "<console>\n%s\n%s\n</console>\n\n", facts, output)
 	}
 	if last.WriteString(r.Question); r.Question == "" {
-		last.WriteString(analyseNow)
+		last.WriteString(Analyse)
 	}
 	return append(r.History[:len(r.History):len(r.History)], Message{Role: User, Content: last.String()})
 }

@@ -27,6 +27,7 @@ const (
 	WrongBaud    Kind = "wrong-baud"
 	HostChanged  Kind = "host-changed"
 	LeftLoggedIn Kind = "left-logged-in"
+	Explanation  Kind = "explanation" // the observer's, of a serious event
 )
 
 // Serious reports whether a person should look at an event of this kind.

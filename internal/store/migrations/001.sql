@@ -40,6 +40,7 @@ CREATE TABLE seen (
     PRIMARY KEY (port, user)
 ) WITHOUT ROWID;
 
+-- What each user and a model have said, redacted. A scope is a JSON array: its kind, then its ports.
 CREATE TABLE conversations (
     id    INTEGER PRIMARY KEY,
     time  INTEGER NOT NULL,
@@ -48,4 +49,4 @@ CREATE TABLE conversations (
     role  TEXT NOT NULL,
     text  TEXT NOT NULL
 );
-CREATE INDEX conversations_scope ON conversations (user, scope, id);
+CREATE INDEX conversations_user ON conversations (user, id);

@@ -1,0 +1,228 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"consoled/ai/guard"
+	"consoled/ai/guard/risk"
+)
+
+// MaxRounds is how many plans run unasked before the user must say something.
+const MaxRounds = 5
+
+var errUnguarded = errors.New("guarded commands are off, so nothing was staged: turn them on with :config on")
+
+// A plan is the engine's latest steps. Sent marks those that have run.
+type plan struct {
+	steps            []guard.Step
+	source, hostname string
+}
+
+// A proposal is the workspace's one group at the guard.
+type proposal struct {
+	id      string
+	own     []guard.Step // the user's lines, if it is made of those
+	changed <-chan struct{}
+	running bool
+	shown   int // steps whose output is in the pane
+}
+
+func (p *proposal) changes() <-chan struct{} {
+	if p == nil {
+		return nil
+	}
+	return p.changed
+}
+
+// offer shows a plan, and starts as much of it as the policy covers.
+func (w *Workspace) offer(p plan) {
+	w.plan = p
+	lines := []string{"Plan, from " + p.source + ":"}
+	for i, step := range p.steps {
+		lines = append(lines, step.Lines(i+1)...)
+	}
+	covered := w.status.Policy.Covers(p.steps)
+	switch {
+	case w.port() == nil || !w.options.Party.Powers(w.port()).Approve:
+		covered = 0
+	case !w.status.Guarded:
+		covered, lines = 0, append(lines, "Advice only. To run it: :config on, then :run N, :run safe or :run all.")
+	case covered == 0 || w.proposal != nil:
+		covered, lines = 0, append(lines, "To run it: :run N, :run safe or :run all.")
+	case w.rounds >= MaxRounds:
+		covered, lines = 0, append(lines, "No more runs unasked until you go on: :run N, :run safe or :run all.")
+	case covered < len(p.steps):
+		lines = append(lines, fmt.Sprintf("From step %d on, it waits for :run.", covered+1))
+	}
+	w.emit(Entry{Kind: Plan, Text: strings.Join(lines, "\n"), Steps: slices.Clone(p.steps)})
+	if covered > 0 {
+		w.rounds++
+		if err := w.stage(guard.Draft{Steps: p.steps[:covered], Source: p.source, Hostname: p.hostname}); err != nil {
+			w.say(Error, "%v", err)
+		}
+	}
+}
+
+func (w *Workspace) runPlan(which string) error {
+	steps := slices.Clone(w.plan.steps)
+	n, notNumber := strconv.Atoi(which)
+	switch which = strings.ToLower(which); {
+	case notNumber != nil && which != "safe" && which != "all":
+		return errUsage
+	case !w.status.Guarded:
+		return errUnguarded
+	case len(steps) == 0:
+		return errors.New("there is no plan: ask for one, or press Enter to analyse")
+	case notNumber != nil:
+		steps = slices.DeleteFunc(steps, func(s guard.Step) bool { return s.Sent || which == "safe" && s.Level != risk.Safe })
+	case n < 1 || n > len(steps):
+		return fmt.Errorf("the plan has steps 1 to %d", len(steps))
+	default:
+		steps = steps[n-1 : n]
+	}
+	if len(steps) == 0 {
+		return errors.New("no such step is left to run; :run N runs one again")
+	}
+	return w.stage(guard.Draft{Steps: steps, Source: w.plan.source, Hostname: w.plan.hostname, Chosen: true})
+}
+
+func (w *Workspace) apply(command string) error {
+	if command == "" {
+		return errUsage
+	}
+	if !w.status.Guarded {
+		return errUnguarded
+	}
+	var steps []guard.Step
+	if w.proposal != nil {
+		steps = slices.Clone(w.proposal.own)
+	}
+	return w.stage(guard.Draft{Steps: append(steps, guard.Step{Command: command})})
+}
+
+// stage hands the guard a group, in place of the one that waits.
+func (w *Workspace) stage(draft guard.Draft) error {
+	if w.proposal != nil && w.proposal.running {
+		return errors.New("a group is being sent: wait for it, or :cancel it")
+	}
+	draft.Platform, draft.Policy = w.scope.Platform, w.status.Policy
+	staged, err := w.options.Guard.Stage(w.options.Party, w.port(), draft)
+	if err != nil {
+		return err
+	}
+	w.abandon()
+	w.drop()
+	if w.proposal = (&proposal{id: staged.ID}); draft.Source == "" {
+		w.proposal.own = draft.Steps
+	}
+	defer w.follow()
+	if staged.State.Pending() {
+		return w.show(staged.ID)
+	}
+	return nil
+}
+
+func (w *Workspace) show(id string) error {
+	showing, err := w.options.Guard.Show(w.options.Party, id)
+	if err == nil {
+		w.emit(Entry{Kind: Group, Text: strings.Join(showing.Lines(":confirm"), "\n"), Steps: showing.Steps})
+	}
+	return err
+}
+
+func (w *Workspace) confirm(argument string) error {
+	code, word, _ := strings.Cut(argument, " ")
+	switch {
+	case code == "":
+		return errUsage
+	case !w.status.Guarded:
+		return errUnguarded
+	case w.proposal == nil || w.proposal.running:
+		return errors.New("no group is waiting here, so nothing was sent")
+	}
+	_, err := w.options.Guard.Confirm(w.options.Party, w.proposal.id, code, strings.TrimSpace(word))
+	if void, ok := errors.AsType[*guard.VoidError](err); ok {
+		w.say(Error, "%v", err)
+		return w.show(void.ID)
+	}
+	w.follow()
+	return err
+}
+
+func (w *Workspace) cancel(string) error {
+	switch {
+	case w.proposal != nil:
+		w.drop()
+		w.follow()
+	case w.request != nil:
+		w.say(Info, "The request is cancelled.")
+	default:
+		return errors.New("there is nothing to cancel")
+	}
+	w.abandon()
+	return nil
+}
+
+// drop cancels the workspace's proposal. follow then tells of its end.
+func (w *Workspace) drop() {
+	if w.proposal != nil {
+		_ = w.options.Guard.Cancel(w.options.Party, w.proposal.id) // it may have just ended
+	}
+}
+
+// follow shows what has become of the proposal, which anyone may have approved, here or in the inbox.
+func (w *Workspace) follow() {
+	p := w.proposal
+	now, changed, err := w.options.Guard.Follow(w.options.Party, p.id)
+	p.changed, p.running = changed, now.State == guard.Running
+	for ; p.shown < len(now.Steps) && now.Steps[p.shown].Sent; p.shown++ {
+		step := now.Steps[p.shown]
+		w.say(Sent, "%s", step.Command)
+		if output := strings.TrimRight(step.Output, "\n"); output != "" {
+			w.say(Output, "%s", output)
+		}
+		if i := slices.IndexFunc(w.plan.steps, func(s guard.Step) bool { return s.Command == step.Command && !s.Sent }); i >= 0 {
+			w.plan.steps[i].Sent = true
+		}
+	}
+	if err == nil && !now.State.Ended() {
+		w.schedule()
+		return
+	}
+	w.proposal = nil
+	switch now.State {
+	case guard.Done:
+		w.say(Info, "Proposal %s is done.", now.ID)
+	case guard.Cancelled, guard.Expired:
+		w.say(Info, "%v", now.Err())
+	default:
+		w.say(Error, "%v", errors.Join(err, now.Err()))
+	}
+	if now.State != guard.Done {
+		w.rounds = MaxRounds // whatever stopped it, the next move is the user's
+	}
+	if p.shown > 0 {
+		w.fresh = nil
+	}
+	if w.glance() && p.shown > 0 && p.own == nil && now.State != guard.Cancelled && w.engine.Destination != "" && !w.engine.NeedsNotice {
+		w.ask(report(now))
+	}
+}
+
+// report tells a model what ran. The output itself is in the console, where the model knows not to trust it.
+func report(p guard.Proposal) string {
+	lines := []string{"These steps were sent, and their output is at the end of the console:"}
+	for _, step := range p.Steps {
+		if step.Sent {
+			lines = append(lines, step.Command)
+		}
+	}
+	if p.State != guard.Done {
+		lines = append(lines, "The run stopped there, before its end.")
+	}
+	return strings.Join(append(lines, "Say what the output shows. Give further steps only if they are needed."), "\n")
+}
