@@ -113,6 +113,13 @@ func (c *Client) Tracker(prompt *regexp.Regexp) *track.Tracker {
 	return p.tracker.Clone(options)
 }
 
+// Skip drops the output that Next has yet to return.
+func (c *Client) Skip() {
+	c.port.mu.Lock()
+	defer c.port.mu.Unlock()
+	c.cursor = c.port.ring.end
+}
+
 // Replay returns up to n recorded bytes that end where Next goes on.
 func (c *Client) Replay(ctx context.Context, n int) []byte {
 	p := c.port

@@ -76,6 +76,13 @@ func (c *Client) Take() error {
 	return nil
 }
 
+// Holding reports whether the client has the keyboard.
+func (c *Client) Holding() bool {
+	c.port.mu.Lock()
+	defer c.port.mu.Unlock()
+	return c.port.keyboard.holder == c
+}
+
 func (c *Client) heldLocked() error {
 	return fmt.Errorf("%s has the %w of %s", c, ErrNoKeyboard, c.port.entry.Name)
 }

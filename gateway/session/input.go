@@ -25,7 +25,7 @@ type queue struct {
 	closed   bool
 	abort    context.CancelFunc // of a paced paste
 	dropping bool               // overflow has been reported
-	afterCR  bool
+	keymap   Keymap
 }
 
 // Type queues keys for the device, and never waits.
@@ -49,27 +49,30 @@ func (c *Console) Type(keys []byte) {
 		q.dropping = true
 		return
 	}
-	for _, key := range keys {
-		q.keys = q.appendMapped(key, &settings)
-	}
+	q.keys = q.keymap.Append(q.keys, keys, &settings)
 	q.wake()
 }
 
-func (q *queue) appendMapped(key byte, port *config.Port) []byte {
-	afterCR := q.afterCR
-	q.afterCR = key == '\r'
-	switch {
-	case (key == '\r' || key == '\n') && port.Enter != "keep":
-		if key == '\n' && afterCR {
-			return q.keys
+// A Keymap turns one terminal's Enter and Backspace into what a port's settings ask for.
+type Keymap struct{ afterCR bool }
+
+// Append adds what keys stand for to sent.
+func (m *Keymap) Append(sent, keys []byte, port *config.Port) []byte {
+	for _, key := range keys {
+		switch mapEnter := port.Enter != "keep"; {
+		case mapEnter && key == '\n' && m.afterCR:
+		case mapEnter && (key == '\r' || key == '\n'):
+			sent = append(sent, map[string]string{"cr": "\r", "lf": "\n", "crlf": "\r\n"}[port.Enter]...)
+		case key == del && port.Backspace == "ctrl-h":
+			sent = append(sent, '\b')
+		case key == '\b' && port.Backspace == "del":
+			sent = append(sent, del)
+		default:
+			sent = append(sent, key)
 		}
-		return append(q.keys, map[string]string{"cr": "\r", "lf": "\n", "crlf": "\r\n"}[port.Enter]...)
-	case key == del && port.Backspace == "ctrl-h":
-		key = '\b'
-	case key == '\b' && port.Backspace == "del":
-		key = del
+		m.afterCR = key == '\r'
 	}
-	return append(q.keys, key)
+	return sent
 }
 
 func (q *queue) wake() {

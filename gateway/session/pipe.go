@@ -48,11 +48,35 @@ type Pipe struct {
 	written atomic.Int64 // counts the writes that are through
 }
 
+// Await gets the keyboard, if the pipe does not have it, as soon as it is free but within patience.
+func (p *Pipe) Await(patience time.Duration) error {
+	if err := p.session.Require(Type); err != nil || p.Holding() {
+		return err
+	}
+	changed, leave := p.session.Bus.Changed.Subscribe(1)
+	defer leave()
+	for giveUp := time.After(patience); ; {
+		err := p.Take()
+		if err == nil {
+			p.session.Audit("attach", p.Port().Name(), "took the free keyboard")
+		}
+		if !errors.Is(err, ports.ErrNoKeyboard) {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-giveUp:
+			return err
+		}
+	}
+}
+
 // Run copies both ways until the input ends and has drained. It fails if any input was dropped.
 func (p *Pipe) Run(in io.Reader, out io.Writer) error {
 	ctx, stop := context.WithCancelCause(p.session.ctx)
 	defer stop(nil)
 	go func() {
+		defer p.session.Recover()
 		if err := p.feed(ctx, in); !p.endless {
 			p.linger(ctx)
 			stop(err)

@@ -30,6 +30,17 @@ func (c *Conn) comPort(command Command, value []byte) error {
 	if answer == nil {
 		return nil
 	}
-	body := escape(append([]byte{optComPort, byte(command) + fromServer}, answer...))
+	return c.tell(command, answer...)
+}
+
+// Announce tells an RFC 2217 client of a new line or modem state, unless none of its bits is set.
+func (c *Conn) Announce(command Command, state byte) {
+	if state != 0 && c.theirs.on(optComPort) {
+		_ = c.tell(command, state) // Read reports a broken connection
+	}
+}
+
+func (c *Conn) tell(command Command, value ...byte) error {
+	body := escape(append([]byte{optComPort, byte(command) + fromServer}, value...))
 	return c.send(slices.Concat([]byte{iac, sb}, body, []byte{iac, se}))
 }

@@ -189,6 +189,9 @@ func (c *Conn) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// Binary reports whether either direction is in binary mode.
+func (c *Conn) Binary() bool { return c.ours.on(optBinary) || c.theirs.on(optBinary) }
+
 // Break asks the peer to send a BREAK down its serial line.
 func (c *Conn) Break() error { return c.send([]byte{iac, brk}) }
 
