@@ -207,7 +207,7 @@ func filter(lines []string, filters string) []string {
 	for f := range strings.SplitSeq(filters, " | ") {
 		verb, arg, _ := strings.Cut(f, " ")
 		wanted, err := regexp.Compile("(?i)" + strings.Trim(strings.TrimPrefix(arg, "-i "), `"'`))
-		if err == nil && verb != "" && (strings.HasPrefix("include", verb) || verb == "match" || verb == "grep") {
+		if err == nil && slices.Contains([]string{"i", "in", "inc", "incl", "include", "match", "grep"}, verb) {
 			lines = slices.DeleteFunc(lines, func(line string) bool { return !wanted.MatchString(line) })
 		}
 	}

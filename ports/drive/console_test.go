@@ -17,7 +17,7 @@ import (
 	"consoled/ports/track"
 )
 
-var dialects = sync.OnceValues(func() (*dialect.Set, error) { return dialect.Load("") })
+var dialects = sync.OnceValues(func() (*dialect.Set, error) { return dialect.Load("") }) //nolint:gochecknoglobals // loaded once for all tests
 
 // A console is a drive.Console over a pseudo-terminal, or over a function that plays the device.
 type console struct {
@@ -112,7 +112,7 @@ func loggedIn(t testing.TB, name string, opts sim.Options) *bench {
 	b := plug(t, name, opts)
 	b.device.Greet()
 	if name == "edge1" || name == "fw1" {
-		b.tty.WriteString("demo\rdemo\r")
+		_, _ = b.tty.WriteString("demo\rdemo\r")
 	}
 	awaitState(t, b.Driver, dialect.Exec)
 	return b

@@ -26,15 +26,15 @@ func switchConfig(n int) (lines []string) {
 	return lines[:n]
 }
 
-func configuring(t testing.TB, opts sim.Options) *bench {
-	b := loggedIn(t, "core1", opts)
+func configuring(t testing.TB) *bench {
+	b := loggedIn(t, "core1", sim.Options{})
 	run(t, b.Driver, "configure terminal")
 	return b
 }
 
 func TestALongConfigArrivesWholeAmidLogLines(t *testing.T) {
 	t.Parallel()
-	b, config := configuring(t, sim.Options{}), switchConfig(2000)
+	b, config := configuring(t), switchConfig(2000)
 	logs := make(chan int, 1)
 	defer close(logs)
 	go func() {
@@ -54,7 +54,7 @@ func TestALongConfigArrivesWholeAmidLogLines(t *testing.T) {
 
 func TestPasteCopesWithWhatHasNoPromptOrEcho(t *testing.T) {
 	t.Parallel()
-	b := configuring(t, sim.Options{})
+	b := configuring(t)
 	config := []string{
 		"banner motd ^", "  ####", "", "core1(config)#", "% Invalid input is logged. Why? Ask.", "^",
 		"crypto pki authenticate ca", "MIIBszCCAVmgAwIBAgIUQ2VydGlmaWNhdGVGb3JUZXN0aW5nT25seTAKBggqhkjO", "\tquit",
@@ -93,7 +93,7 @@ func TestPasteStopsOrGoesOn(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			b, stop, passed := configuring(t, sim.Options{}), 0, 0
+			b, stop, passed := configuring(t), 0, 0
 			tc.opts.Rejected = func(e *drive.LineError) { passed = e.Line }
 			err := b.Paste(t.Context(), tc.lines, tc.opts)
 			if e, ok := errors.AsType[*drive.LineError](err); ok {
@@ -108,7 +108,7 @@ func TestPasteStopsOrGoesOn(t *testing.T) {
 
 func TestACancelledPasteLeavesAnEmptyPrompt(t *testing.T) {
 	t.Parallel()
-	b := configuring(t, sim.Options{})
+	b := configuring(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	send := b.keys
