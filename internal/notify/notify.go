@@ -13,14 +13,14 @@ import (
 
 	"consoled/internal/config"
 	"consoled/internal/event"
+	"consoled/ports/redact"
 )
 
 // Options say what a Notifier reports on.
 type Options struct {
-	Bus  *event.Bus
-	Rack func() event.Rack
-	// Redactor returns a function that takes the secrets out of consecutive lines.
-	Redactor func() func(line string) string
+	Bus      *event.Bus
+	Rack     func() event.Rack
+	Redactor *redact.Rules
 	Host     string // this server's name
 	Log      *slog.Logger
 }
@@ -104,18 +104,6 @@ func follow[T any](ctx context.Context, workers *sync.WaitGroup, topic *event.To
 			}
 		}
 	})
-}
-
-// redacted returns e without the secrets of the line that it came from.
-func (n *Notifier) redacted(e event.Event) event.Event {
-	line := n.Redactor()(e.Line)
-	if line != e.Line {
-		// The subject is cut from the line, and the note may quote it. Out of their
-		// context, a secret in them would not be recognised.
-		e.Subject, e.Note = "", ""
-	}
-	e.Line = line
-	return e
 }
 
 // firstSight returns a test for whether an event is new, and not a repeat folded into an old one.

@@ -28,6 +28,8 @@ import (
 
 	"consoled/internal/config"
 	"consoled/internal/event"
+	"consoled/ports/dialect"
+	"consoled/ports/redact"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -39,10 +41,17 @@ func must[T any](v T, err error) T {
 	return v
 }
 
+var rules = sync.OnceValue(func() *redact.Rules { return redact.New(must(dialect.Load("")), []byte("key")) })
+
+// hidden is s with the placeholder of the tests' one secret in place of X.
+func hidden(s string) string {
+	return strings.ReplaceAll(s, "secret X", strings.TrimPrefix(rules().Text("enable secret hunter2"), "enable "))
+}
+
 func start(t *testing.T, settings string, rack func() event.Rack) (*Notifier, *strings.Builder) {
 	var log strings.Builder
 	n := New(Options{Bus: &event.Bus{}, Rack: rack, Host: "rack a3", Log: slog.New(slog.NewTextHandler(&log, nil)),
-		Redactor: func() func(string) string { return strings.NewReplacer("secret hunter2", "secret X").Replace }})
+		Redactor: rules()})
 	if err := n.Apply(must(config.Parse(strings.NewReader(settings), ""))); err != nil {
 		t.Fatal(err)
 	}
@@ -69,12 +78,13 @@ func TestSyslogOverTLS(t *testing.T) {
 	n, _ := start(t, fmt.Sprintf("[syslog]\nurl = 'tls://%s'\nlines = true\nca_file = %q", listener.Addr(), authority), nil)
 
 	at := time.Date(2027, 1, 2, 3, 4, 5, 6000, time.UTC)
-	n.Bus.Events.Publish(event.Event{Port: "core1", Time: at, Kind: event.Alert, Count: 1, Subject: "hunter2", Line: "secret hunter2"})
+	n.Bus.Events.Publish(event.Event{Port: "core1", Time: at, Kind: event.Alert, Count: 1, Subject: "hunter2", Line: "enable secret hunter2"})
 	conn := must(listener.Accept())
 	defer conn.Close()
 	in := bufio.NewReader(conn)
 	expect := func(want string) {
 		t.Helper()
+		want = hidden(want)
 		var size int
 		must(fmt.Fscanf(in, "%d", &size))
 		message := make([]byte, 1+size)
@@ -84,13 +94,13 @@ func TestSyslogOverTLS(t *testing.T) {
 		}
 	}
 	const header = ">1 2027-01-02T03:04:05.000006Z rack_a3 consoled - "
-	expect("<132" + header + `event - port=core1 kind=alert count=1 subject="" note="" line="secret X"`)
-	n.Bus.Audit.Publish(event.Audit{Time: at, Actor: event.Actor{User: `a" role="admin`}, Action: "exec", Detail: "secret hunter2\n<0>1"})
-	expect("<86" + header + `audit - user="a\" role=\"admin" role="" from="" action="exec" port="" detail="secret X\n<0>1"`)
-	for _, line := range []string{"bWlkZGxlIG9mIGEga2V5", "enable secret hunter2\x1b[2J %s", strings.Repeat("é", 2000)} {
+	expect("<132" + header + `event - port=core1 kind=alert count=1 subject="" note="" line="enable secret X"`)
+	n.Bus.Audit.Publish(event.Audit{Time: at, Actor: event.Actor{User: `a" role="admin`}, Action: "exec", Detail: "enable secret hunter2\n<0>1"})
+	expect("<86" + header + `audit - user="a\" role=\"admin" role="" from="" action="exec" port="" detail="enable secret X\n<0>1"`)
+	for _, line := range []string{"bWlkZGxlIG9mIGEga2V5", "\x1b[2J %s enable secret hunter2", strings.Repeat("é", 2000)} {
 		n.Bus.Lines.Publish(event.Line{Port: "core1", Time: at, Text: line})
 	}
-	expect("<134" + header + "line - core1: enable secret X\ufffd[2J %s")
+	expect("<134" + header + "line - core1: \ufffd[2J %s enable secret X")
 	expect("<134" + header + "line - core1: " + strings.Repeat("é", 988) + "…")
 }
 
@@ -148,9 +158,9 @@ func TestWebhook(t *testing.T) {
 	defer server.Close()
 	n, _ := start(t, fmt.Sprintf("[webhook]\nurl = %q", server.URL), nil)
 	n.Bus.Events.Publish(event.Event{ID: 1, Port: "core1", Kind: event.LinkUp})
-	crash := event.Event{ID: 2, Port: "core1", Kind: event.Crash, Line: "```\n<!channel> secret hunter2"}
+	crash := event.Event{ID: 2, Port: "core1", Kind: event.Crash, Line: "```\n<!channel> enable secret hunter2"}
 	n.Bus.Events.Publish(crash)
-	if got, want := <-posts, "```\nJan 1 00:00:00 UTC rack a3 core1 crash: ''' &lt;!channel&gt; secret X\n```"; got != want {
+	if got, want := <-posts, "```\nJan 1 00:00:00 UTC rack a3 core1 crash: ''' &lt;!channel&gt; enable "+strings.NewReplacer("<", "&lt;", ">", "&gt;").Replace(hidden("secret X"))+"\n```"; got != want {
 		t.Errorf("got %q", got)
 	}
 	n.Bus.Events.Publish(crash)

@@ -15,6 +15,7 @@ import (
 
 	"consoled/internal/config"
 	"consoled/internal/event"
+	"consoled/ports/redact"
 	"consoled/ports/text"
 )
 
@@ -39,7 +40,7 @@ func (n *Notifier) startSyslog(ctx context.Context, workers *sync.WaitGroup, c c
 	box := newOutbox(&n.syslogDrops, n.Log.With("to", "syslog"))
 	follow(ctx, workers, &n.Bus.Events, func(e event.Event) {
 		priority := otherEvent
-		if e = n.redacted(e); e.Kind.Serious() {
+		if e = n.Redactor.Event(e); e.Kind.Serious() {
 			priority = seriousEvent
 		}
 		box.put(n.syslogMessage(priority, e.Time, "event", "port=%s kind=%s count=%d subject=%q note=%q line=%q",
@@ -47,7 +48,7 @@ func (n *Notifier) startSyslog(ctx context.Context, workers *sync.WaitGroup, c c
 	}, nil)
 	follow(ctx, workers, &n.Bus.Audit, func(a event.Audit) {
 		box.put(n.syslogMessage(auditRecord, a.Time, "audit", "user=%q role=%q from=%q action=%q port=%q detail=%q",
-			a.User, a.Role, a.From, a.Action, a.Port, n.Redactor()(a.Detail)))
+			a.User, a.Role, a.From, a.Action, a.Port, n.Redactor.Text(a.Detail)))
 	}, nil)
 	if c.Lines {
 		filter := newLineFilter(n.Redactor)
@@ -82,13 +83,13 @@ func (n *Notifier) syslogMessage(priority int, at time.Time, id, format string, 
 
 // A lineFilter redacts each port's lines in order.
 type lineFilter struct {
-	redactor func() func(string) string
-	streams  map[string]func(string) string
-	encoded  *regexp.Regexp
+	rules   *redact.Rules
+	streams map[string]*redact.Stream
+	encoded *regexp.Regexp
 }
 
-func newLineFilter(redactor func() func(string) string) *lineFilter {
-	return &lineFilter{redactor, map[string]func(string) string{},
+func newLineFilter(rules *redact.Rules) *lineFilter {
+	return &lineFilter{rules, map[string]*redact.Stream{},
 		regexp.MustCompile(`^\s*(\S*|[0-9A-Fa-f ]*|(Proc-Type|DEK-Info): .*)\s*$`)}
 }
 
@@ -99,9 +100,9 @@ func (f *lineFilter) pass(l event.Line) string {
 		if f.encoded.MatchString(l.Text) {
 			return ""
 		}
-		f.streams[l.Port] = f.redactor()
+		f.streams[l.Port] = f.rules.Stream()
 	}
-	return f.streams[l.Port](l.Text)
+	return f.streams[l.Port].Line(l.Text)
 }
 
 // A syslogServer is the connection to a receiver, made again whenever it breaks.

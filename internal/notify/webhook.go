@@ -35,7 +35,7 @@ func (n *Notifier) startWebhook(ctx context.Context, workers *sync.WaitGroup, c 
 	follow(ctx, workers, &n.Bus.Events, func(e event.Event) {
 		wanted := slices.Contains(c.Events, string(e.Kind)) || c.Events == nil && (e.Kind.Serious() || e.Kind == event.Unplugged)
 		if wanted && fresh(e) {
-			e = n.redacted(e)
+			e = n.Redactor.Event(e)
 			box.putMinor(n.postLine(e.Time, e.Port, fmt.Sprintf("%s: %s", e.Kind, cmp.Or(e.Line, e.Note))))
 		}
 	}, nil)
