@@ -77,9 +77,10 @@ type Console struct {
 	*Session
 	Client *ports.Client
 
-	watching error
-	queue    queue
-	sent     chan struct{} // closed when the sender has stopped
+	watching  error
+	queue     queue
+	sent      chan struct{} // closed when the sender has stopped
+	bracketed bool          // the sender is within a paste that the device asked to have marked
 }
 
 // OpenConsole attaches the session to a port that it was granted.
@@ -102,6 +103,7 @@ func (c *Console) Close() {
 	}
 	c.Client.Close()
 	c.queue.discard()
+	<-c.sent
 }
 
 // Escape is the keys that start a console command for this user.
@@ -194,7 +196,12 @@ func (c *Console) Run(ctx context.Context, t *Terminal) (Exit, error) {
 	}()
 
 	exit, err := c.readKeys(ctx, t)
-	if errors.Is(err, io.EOF) {
+	if errors.Is(err, io.EOF) { // as with a pipe, what came before the end of the input still goes out
+		c.queue.close()
+		select {
+		case <-c.sent:
+		case <-ctx.Done():
+		}
 		return Left, nil
 	}
 	return exit, err

@@ -37,9 +37,8 @@ func (c *Console) Type(keys []byte) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if i := bytes.LastIndexByte(keys, ctrlC); i >= 0 && (q.abort != nil || q.dropping) {
-		if q.keys, q.dropping, keys = nil, false, keys[i+1:]; q.abort != nil {
-			q.abort()
-		}
+		q.discardLocked()
+		q.dropping, keys = false, keys[i+1:]
 	}
 	// Once some is dropped, so is all that follows until the queue empties: a paste must not lose its middle.
 	if q.dropping || len(q.keys)+len(keys) > MaxQueuedInput {
@@ -62,7 +61,7 @@ func (m *Keymap) Append(sent, keys []byte, port *config.Port) []byte {
 		switch mapEnter := port.Enter != "keep"; {
 		case mapEnter && key == '\n' && m.afterCR:
 		case mapEnter && (key == '\r' || key == '\n'):
-			sent = append(sent, map[string]string{"cr": "\r", "lf": "\n", "crlf": "\r\n"}[port.Enter]...)
+			sent = append(sent, port.Return()...)
 		case key == del && port.Backspace == "ctrl-h":
 			sent = append(sent, '\b')
 		case key == '\b' && port.Backspace == "del":
@@ -82,16 +81,25 @@ func (q *queue) wake() {
 	}
 }
 
-// take returns up to most of the queued keys, and whether no more will come.
-func (q *queue) take(most int) (keys []byte, closed bool) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	n := min(most, len(q.keys))
-	if keys, q.keys = q.keys[:n:n], q.keys[n:]; len(q.keys) == 0 {
-		q.keys = nil
+// take waits for keys and returns them all, or none once ctx has ended or no more will come.
+func (q *queue) take(ctx context.Context) []byte {
+	for {
+		q.mu.Lock()
+		keys, closed := q.keys, q.closed
+		if ctx.Err() != nil {
+			q.mu.Unlock()
+			return nil
+		}
+		q.keys, q.busy, q.dropping = nil, len(keys) > 0, q.dropping && len(keys) > 0
+		q.mu.Unlock()
+		if len(keys) > 0 || closed {
+			return keys
+		}
+		select {
+		case <-q.more:
+		case <-ctx.Done():
+		}
 	}
-	q.busy, q.dropping = n > 0, q.dropping && n > 0
-	return keys, q.closed
 }
 
 func (q *queue) close() {
@@ -104,7 +112,14 @@ func (q *queue) close() {
 func (q *queue) discard() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.keys = nil
+	q.discardLocked()
+}
+
+func (q *queue) discardLocked() {
+	if q.abort != nil {
+		q.abort()
+	}
+	q.keys, q.abort = nil, nil
 }
 
 // settle gives the keys typed so far a moment to go out, so that a BREAK does not overtake them.
@@ -125,19 +140,7 @@ func (c *Console) send(ctx context.Context) {
 	defer close(c.sent)
 	defer c.Recover()
 	var drops dropNotice
-	for {
-		keys, closed := c.queue.take(MaxQueuedInput)
-		if len(keys) == 0 {
-			if closed {
-				return
-			}
-			select {
-			case <-c.queue.more:
-				continue
-			case <-ctx.Done():
-				return
-			}
-		}
+	for keys := c.queue.take(ctx); len(keys) > 0; keys = c.queue.take(ctx) {
 		err := c.deliver(ctx, keys)
 		if err != nil {
 			c.queue.discard()

@@ -243,10 +243,11 @@ func (s *Session) Granted() []*ports.Port {
 func (s *Session) Audit(action, port, detail string) { s.Trail.Record(s.Actor, action, port, detail) }
 
 // Attach puts the session on a port that it was granted, until the client closes or the session ends.
-// Doing names a job such as "exec", and is empty for a plain attachment.
+// Doing names a job such as "exec", and is empty for a plain attachment. A Script stays until it
+// closes, since it may have half a line to take back.
 func (s *Session) Attach(p *ports.Port, kind ports.Kind, doing string) (*ports.Client, error) {
 	c, err := p.Attach(s.Actor, kind, doing)
-	if err == nil {
+	if err == nil && kind != ports.Script {
 		context.AfterFunc(s.ctx, func() { c.End(context.Cause(s.ctx)) })
 	}
 	return c, err

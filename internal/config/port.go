@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -78,6 +79,11 @@ func (p *Port) check() error {
 		}
 	}
 	return nil
+}
+
+// Return is what enters a line on the device.
+func (p Port) Return() string {
+	return cmp.Or(map[string]string{"lf": "\n", "crlf": "\r\n"}[p.Enter], "\r")
 }
 
 // Remote reports whether the device is reached over a network.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"consoled/ports/dialect"
 	"consoled/ports/text"
 )
 
@@ -21,6 +22,9 @@ var ErrNoBaud = errors.New("no readable answer at any usual rate: check the cabl
 // FindBaud sends a return at the current rate and then at each usual one, until the answer is text.
 // It leaves the line at the rate that it returns, or else at the current one.
 func (d *Driver) FindBaud(ctx context.Context, current int, set func(baud int) error) (int, error) {
+	if s, err := d.Ready(); s.State == dialect.Confirm || s.Typed != "" {
+		return 0, err // it is readable, and a return would enter something
+	}
 	usual := []int{9600, 115200, 38400, 19200, 57600, 4800, 2400, 1200, 230400, 460800, 921600, 1500000}
 	others := slices.DeleteFunc(usual, func(baud int) bool { return baud == current })
 	for _, baud := range slices.Insert(others, 0, current) {

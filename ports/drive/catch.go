@@ -37,6 +37,7 @@ type catcher struct {
 	*Driver
 	CatchOptions
 	how    dialect.Catch
+	last   time.Time // of the latest interruption
 	due    time.Time // of the next interruption, if one is to come
 	until  time.Time // when to stop insisting
 	screen text.Cleaner
@@ -112,13 +113,17 @@ func (c *catcher) plan(how dialect.Catch, insist bool) {
 		how = dialect.Catch{Break: c.Break, Key: c.Key}
 	}
 	c.how, c.due, c.until = how, time.Now(), time.Time{}
+	if again := c.last.Add(insistEvery); again.After(c.due) { // a cue may run over two lines
+		c.due = again
+	}
 	if insist {
 		c.until = c.due.Add(insistFor)
 	}
 }
 
 func (c *catcher) interrupt(ctx context.Context) error {
-	if c.due = time.Now().Add(insistEvery); c.due.After(c.until) {
+	c.last = time.Now()
+	if c.due = c.last.Add(insistEvery); c.due.After(c.until) {
 		c.due = time.Time{}
 	}
 	if c.how.Break {

@@ -35,6 +35,8 @@ type Console interface {
 type Driver struct {
 	// Patience is how long the device may be silent while an answer is due. A context bounds the total.
 	Patience time.Duration
+	// Return is what enters a line.
+	Return string
 
 	console   Console
 	tracker   *track.Tracker
@@ -46,7 +48,7 @@ type Driver struct {
 
 // New returns a Driver. It takes over tracker, which must have read all that came before the console's first byte.
 func New(console Console, tracker *track.Tracker, dialects *dialect.Set) *Driver {
-	return &Driver{Patience: DefaultPatience, console: console, tracker: tracker, dialects: dialects}
+	return &Driver{Patience: DefaultPatience, Return: "\r", console: console, tracker: tracker, dialects: dialects}
 }
 
 // Ready returns what the device is doing, and a *NotReadyError unless it waits at an empty prompt.

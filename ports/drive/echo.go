@@ -59,9 +59,12 @@ func (d *Driver) enterCommand(ctx context.Context, line string) error {
 	return d.pressReturn(ctx)
 }
 
-func (d *Driver) pressReturn(ctx context.Context) error {
+func (d *Driver) pressReturn(ctx context.Context) error { return d.enter(ctx, d.Return) }
+
+// enter sends keys that end a line.
+func (d *Driver) enter(ctx context.Context, keys string) error {
 	d.rejection = ""
-	return d.console.Send(ctx, []byte("\r"))
+	return d.console.Send(ctx, []byte(keys))
 }
 
 // typeLine types line and checks its echo, which may follow other output if loose is set.
@@ -95,7 +98,7 @@ func (d *Driver) typePiece(ctx context.Context, piece string, loose bool) error 
 		return err
 	}
 	e := echo{piece: piece, loose: loose}
-	for within, giveUp := d.Patience, time.Now().Add(d.Patience); !e.complete(); within = min(echoPatience, d.Patience) {
+	for within, giveUp := d.Patience, time.Now().Add(d.Patience); !e.complete(); {
 		if len(e.raw) > maxEcho || time.Now().After(giveUp) {
 			return ErrGarbled
 		}
@@ -112,6 +115,9 @@ func (d *Driver) typePiece(ctx context.Context, piece string, loose bool) error 
 		d.noteLag(start)
 		d.feed(p)
 		e.raw = append(e.raw, p...)
+		if !loose || d.tracker.Status().State.TakesCommands() { // else it may still be busy with the line before
+			within = min(echoPatience, d.Patience)
+		}
 	}
 	return nil
 }

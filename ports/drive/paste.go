@@ -97,7 +97,7 @@ func (p *paste) line(ctx context.Context, line string) error {
 	case ctx.Err() != nil:
 		return ended(ctx)
 	case p.blind:
-		if err := p.console.Send(ctx, []byte(line+"\r")); err != nil {
+		if err := p.enter(ctx, line+p.Return); err != nil {
 			return err
 		}
 		_, err := p.settle(ctx, blindLull, p.Patience)
@@ -118,8 +118,7 @@ func (p *paste) line(ctx context.Context, line string) error {
 }
 
 func (p *paste) enterUnchecked(ctx context.Context, line string) error {
-	p.rejection = ""
-	return p.console.Send(ctx, []byte(strings.ReplaceAll(line, "\t", " ")+"\r"))
+	return p.enter(ctx, strings.ReplaceAll(line, "\t", " ")+p.Return)
 }
 
 func (p *paste) command(ctx context.Context, line string) error {
@@ -134,7 +133,10 @@ func (p *paste) command(ctx context.Context, line string) error {
 		return err
 	}
 	closes := p.dialects.OpensBlock(p.at.Platform, line)
-	r := &reply{opens: closes != nil}
+	r := &reply{}
+	if closes != nil {
+		r.enough = strangerLull
+	}
 	err := p.answer(ctx, r)
 	// Some devices prompt for a block's lines, which are then commands like any other.
 	if p.skips = err != nil; p.skips || !r.shows(p.tracker.Status()) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -162,4 +163,25 @@ func FuzzExec(f *testing.F) {
 			t.Errorf("sent %q", c.sent.String())
 		}
 	})
+}
+
+func TestAPacerChangesOnlyTheTiming(t *testing.T) {
+	t.Parallel()
+	b := configuring(t)
+	before, pacer := b.device.Received(), b.Pace()
+	pasted := []string{
+		" ip one\r", "\r", "frobnicate\n", "banner motd ^\r\n", "% Invalid input detected\r", "\t^\r",
+		"key config-key password-encrypt\r", "hunter2\r", "end\r", "write erase\r", "n\r", "show cl",
+	}
+	for _, line := range pasted {
+		if err := pacer.Type(t.Context(), line); err != nil {
+			t.Fatalf("%q: %v", line, err)
+		}
+	}
+	if _, err := b.Wait(t.Context(), regexp.MustCompile("show cl")); err != nil {
+		t.Fatal(err)
+	}
+	if got := b.device.Received(); got != before+strings.Join(pasted, "") || !slices.Equal(pacer.Rejected, []int{3}) {
+		t.Errorf("sent %q, and lines %v were rejected", got, pacer.Rejected)
+	}
 }

@@ -27,7 +27,7 @@ type reply struct {
 	before track.Status // when the line was typed
 	typed  string
 	out    io.Writer
-	opens  bool // silence is an answer too: the device may now read lines with no prompt
+	enough time.Duration // if set, this much silence is an answer too: the device may now read lines with no prompt
 
 	screen  text.Cleaner
 	begun   bool     // the echo of the return has come
@@ -53,7 +53,7 @@ func (r *reply) await(ctx context.Context) error {
 		case err != nil || !waits:
 			r.release(append(r.held, string(r.screen.Partial())))
 			return r.orSilence(err)
-		case status.State == dialect.Pager:
+		case status.State == dialect.Pager && r.shows(status):
 			if err := r.page(ctx, status); err != nil {
 				return err
 			}
@@ -69,13 +69,10 @@ func (r *reply) await(ctx context.Context) error {
 // only after a pause longer than those which the line itself has been making.
 func (r *reply) lull(s track.Status) (lull time.Duration, waits bool) {
 	switch {
-	case !r.begun:
-		return r.Patience, false
-	case !r.shows(s):
-		if r.opens {
-			return strangerLull, true
-		}
-		return r.Patience, false
+	case !r.begun && r.enough > 0:
+		return echoPatience, true
+	case !r.begun, !r.shows(s):
+		return cmp.Or(r.enough, r.Patience), r.enough > 0
 	case s.State == dialect.Pager:
 		return 2 * r.lag, true
 	case !s.State.TakesCommands() || !familiar(s.Prompt, r.before):
