@@ -14,6 +14,7 @@ type stamp = time.Duration
 
 const (
 	endOfTime stamp = math.MaxInt64
+	century   stamp = 100 * 365 * 24 * time.Hour
 
 	// clockSlack is how far the wall clock may differ from its note before it has stepped.
 	clockSlack = time.Second
@@ -54,7 +55,6 @@ func (c calendar) time(at stamp) (t time.Time, doubtful bool) {
 // gives the one just before the next run. If this run is doubtful it counts back in running
 // time instead, so that "five minutes ago" is right whatever the clock says.
 func (c calendar) stamp(t time.Time) stamp {
-	const century = 100 * 365 * 24 * time.Hour
 	within := func(r run) stamp { return r.Start + min(max(t.Sub(r.Wall), -century), century) }
 	found := within(c.current())
 	for i, r := range slices.Backward(c) {

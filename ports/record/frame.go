@@ -91,7 +91,7 @@ func parseHeader(p []byte, pos int64) (h header, ok bool) {
 		bodySum:  le.Uint32(p[48:]),
 		flags:    p[52],
 	}
-	return h, h.size() <= maxFrame
+	return h, h.size() <= maxFrame && 0 <= h.after && h.after <= h.last && max(h.last, h.heard) < century
 }
 
 // A codec turns entries into frames and back. It builds its tables when they are first needed.

@@ -12,6 +12,8 @@ const (
 	writeDelay = 20 * time.Millisecond // lets the ports of one tick share a write
 	syncDelay  = time.Second
 	writeSize  = 256 << 10 // a backlog that is written without delay, and about the largest write
+	// logsPerJournal is how many share one JournalSize. With less each, blocks compress badly.
+	logsPerJournal = 64
 	// maxUnfolded stops the journals from growing without end while they cannot be folded.
 	maxUnfolded = 256 << 20
 )
@@ -148,7 +150,7 @@ func (s *Store) writeBatch(batch []share) error {
 	}
 	j.size += int64(len(w.buf))
 	s.scheduleLocked(s.syncer, syncDelay)
-	if j.size >= s.retention.fileSize(s.opts.JournalSize) {
+	if j.size >= s.retention.fileSize(s.opts.JournalSize*int64(1+len(s.logs)/logsPerJournal)) {
 		s.sealLocked()
 	}
 	return nil

@@ -205,7 +205,8 @@ func (s *Store) adopt(past calendar, newest stamp, journals []*journal, historie
 	shift := newest.Truncate(time.Millisecond) + time.Millisecond
 	this := s.runs.current()
 	this.Start += shift
-	s.runs, s.last, s.journals, s.loaded = append(past, this), s.last+shift, journals, true
+	s.runs = slices.Concat(past, calendar{this})
+	s.last, s.journals, s.loaded = s.last+shift, journals, true
 	for k := range histories {
 		s.logLocked(k)
 	}

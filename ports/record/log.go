@@ -19,6 +19,11 @@ var errCrashed = errors.New("consoled stopped uncleanly: output may be missing")
 // A key is the hash of a log's id, which names its directory and its frames.
 type key uint64
 
+func keyOf(id string) key {
+	sum := sha256.Sum256([]byte(id))
+	return key(binary.BigEndian.Uint64(sum[:]))
+}
+
 func (k key) String() string { return fmt.Sprintf("%016x", uint64(k)) }
 
 // A Log is the recording of one port.
@@ -52,10 +57,9 @@ type history struct {
 
 // Log returns the recording with the given id, which may be any string.
 func (s *Store) Log(id string) *Log {
-	sum := sha256.Sum256([]byte(id))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	l := s.logLocked(key(binary.BigEndian.Uint64(sum[:])))
+	l := s.logLocked(keyOf(id))
 	if !l.claimed && l.heard > 0 && s.runs.crashedSince(l.last) {
 		l.addLocked(gap(0, errCrashed))
 	}

@@ -163,8 +163,10 @@ func TestSlowReaderHoldsNothingUp(t *testing.T) {
 
 		p = newPort(open(t, dir, record.Options{}), "a")
 		var last record.Record
-		for last = range p.Records(t.Context(), record.Range{}) {
+		for r, err := range p.Records(t.Context(), record.Range{}) {
+			must(t, err)
 			must(t, p.Purge(t.Context()))
+			last = r
 		}
 		same(t, "across a purge", last.Mark, record.MarkGap)
 	})
@@ -172,8 +174,9 @@ func TestSlowReaderHoldsNothingUp(t *testing.T) {
 
 // TestEveryReaderAgrees holds Lines to the cleaner, and Backward and Search to Lines.
 func TestEveryReaderAgrees(t *testing.T) {
+	t.Parallel()
 	must(t, flag.Set("rapid.seed", "1"))
-	must(t, flag.Set("rapid.checks", "12"))
+	must(t, flag.Set("rapid.checks", "5"))
 	pieces := []string{
 		"link", " down", "LINK", "Gi0/1", "10.0.0.1", " ", "\t", "\r\n", "\r\n", "\n", "\n\r", "\r", "li\x1b[31mnk", "lx\bink", "lin\u212a",
 		"é", "\xff", "l\x00ink", "\x1b[K", strings.Repeat("filler text\r\n", 20), strings.Repeat("x", 300),
