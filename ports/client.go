@@ -64,6 +64,8 @@ type Client struct {
 	typed   bool
 	lender  *Client // gets the keyboard back
 	private *ring   // takes the port's output during a transfer
+
+	handedBack []byte
 }
 
 type notice struct {

@@ -41,7 +41,7 @@ func (p *Port) passLocked(to *Client, why error) {
 			from.failLocked(why)
 		}
 		if private := from.private; private != nil {
-			unread := private.read(nil, from.cursor, private.end)
+			unread := private.read(from.handedBack, from.cursor, private.end)
 			from.private, from.cursor = nil, p.ring.end
 			p.recording.Mark(record.MarkTransfer, fmt.Sprintf("%s ended; the %d bytes from the device are not recorded", from, private.end-int64(len(unread))))
 			if len(unread) > 0 {
@@ -143,6 +143,14 @@ func (c *Client) Conceal(what string) error {
 	p.recording.Mark(record.MarkTransfer, fmt.Sprintf("%s began: %s", c, what))
 	p.announceLocked(c, "%s began: %s", c, what)
 	return nil
+}
+
+// HandBack returns concealed output that turned out to be no part of the transfer. It is shown and
+// recorded when the client lets go.
+func (c *Client) HandBack(data []byte) {
+	c.port.mu.Lock()
+	defer c.port.mu.Unlock()
+	c.handedBack = bytes.Clone(data)
 }
 
 // lineLocked returns the line if the client may use it now.

@@ -24,6 +24,7 @@ func (t *transfer) receiveFile(ctx context.Context, w io.Writer) error {
 	if err := t.settle(ctx); err != nil {
 		return err
 	}
+	t.heard = []byte{}
 	total, done := int64(-1), int64(0)
 	if t.Protocol == YModem {
 		name, size, err := t.receiveHeader(ctx)
@@ -31,7 +32,7 @@ func (t *transfer) receiveFile(ctx context.Context, w io.Writer) error {
 			return err
 		}
 		if name == "" {
-			t.started = false
+			t.started, t.heard = false, nil
 			return errors.New("the device had no file to send")
 		}
 		total = size

@@ -34,6 +34,8 @@ type Options struct {
 	Size     int64  // of the file to send
 	// Progress is called after each block. The total is negative when it is unknown.
 	Progress func(done, total int64)
+	// Rest is given, at the end, the output that was read but was no part of a transfer.
+	Rest func([]byte)
 }
 
 // Ways for a transfer to fail.
@@ -57,6 +59,7 @@ const (
 	shortBlock = 128
 	longBlock  = 1024
 	maxTries   = 10 // for one block
+	maxHeard   = 1 << 20
 
 	patience   = time.Minute // for the other end to start, or to write its flash
 	blockWait  = 10 * time.Second
@@ -70,6 +73,7 @@ type transfer struct {
 	Options
 	line    Line
 	unread  []byte
+	heard   []byte // between our first request and the start
 	crc     bool
 	started bool // the other end is in the protocol, so it must be told if we give up
 }
@@ -91,6 +95,9 @@ func (t *transfer) read(ctx context.Context, deadline time.Time) (byte, error) {
 		if t.unread = p; len(p) == 0 && err != nil {
 			return 0, err
 		}
+		if t.heard != nil && !t.started && len(t.heard) < maxHeard {
+			t.heard = append(t.heard, p...)
+		}
 	}
 	b := t.unread[0]
 	t.unread = t.unread[1:]
@@ -110,6 +117,11 @@ func (t *transfer) readControl(ctx context.Context, deadline time.Time) (byte, e
 
 // finish takes the other end out of a transfer that failed at ours.
 func (t *transfer) finish(ctx context.Context, err error) error {
+	if !t.started {
+		t.Rest(t.heard)
+	} else if err == nil {
+		t.Rest(t.unread)
+	}
 	if err == nil || !t.started || errors.Is(err, ErrCancelled) {
 		return err
 	}
