@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"consoled/ai/guard"
+	"consoled/ai/guard/risk"
 	"consoled/ai/model"
 	"consoled/internal/audit"
 	"consoled/internal/config"
@@ -227,6 +228,9 @@ func (o *Observer) digest(raw model.Reply, s Scope, infos []ports.Info) (reply R
 		if step.Level > step.Claimed {
 			raised++
 		}
+	}
+	if n := len(reply.Steps); n > 0 && reply.Steps[n-1].Level != risk.Safe {
+		reply.Flaw = "the plan does not end with a step that verifies it, so check the result"
 	}
 	return reply, raised
 }

@@ -223,6 +223,8 @@ func report(p guard.Proposal) string {
 	}
 	if p.State != guard.Done {
 		lines = append(lines, "The run stopped there, before its end.")
+	} else if p.Steps[len(p.Steps)-1].Level != risk.Safe {
+		lines = append(lines, "No step has verified the change yet: give one that does.")
 	}
 	return strings.Join(append(lines, "Say what the output shows. Give further steps only if they are needed."), "\n")
 }
