@@ -46,6 +46,10 @@ type bench struct {
 // newBench starts in parallel with other tests. settings go in the port's table.
 func newBench(t *testing.T, settings ...string) *bench {
 	t.Parallel()
+	return startBench(t, settings...)
+}
+
+func startBench(t *testing.T, settings ...string) *bench {
 	b := &bench{T: t, device: &device{prompt: "core1#"}, service: modeltest.Start(t, modeltest.Say("Nothing is wrong."))}
 	set := must(dialects())
 	cfg := must(config.Parse(strings.NewReader(fmt.Sprintf(`
@@ -286,41 +290,56 @@ func (b *bench) open(u *user) *pane {
 	})}
 }
 
-// until reads the pane up to a text, and returns all that it has shown since the last call.
+// next waits for an update, and returns what it adds to the pane.
+func (p *pane) next(shown string) string {
+	p.Helper()
+	select {
+	case update, open := <-p.workspace.Updates():
+		if !open {
+			p.Fatalf("the workspace closed after:%s", shown)
+		}
+		p.status, p.entries = update.Status, append(p.entries, update.Entry)
+		if !update.Entry.Continues && update.Entry.Kind != "" {
+			shown += "\n"
+		}
+		return shown + update.Entry.Text
+	case <-time.After(patience):
+		p.Fatalf("nothing more came after:%s", shown)
+		return ""
+	}
+}
+
+// until returns what the pane shows, up to a text.
 func (p *pane) until(text string) (shown string) {
 	p.Helper()
-	p.entries = nil
-	for timeout := time.After(patience); !strings.Contains(shown, text); {
-		select {
-		case update, open := <-p.workspace.Updates():
-			if !open {
-				p.Fatalf("the workspace closed before %q, after:%s", text, shown)
-			}
-			p.status, p.entries = update.Status, append(p.entries, update.Entry)
-			if !update.Entry.Continues && update.Entry.Kind != "" {
-				shown += "\n"
-			}
-			shown += update.Entry.Text
-		case <-timeout:
-			p.Fatalf("no %q in:%s", text, shown)
-		}
+	for !strings.Contains(shown, text) {
+		shown = p.next(shown)
 	}
 	return shown
 }
 
-// enter gives the pane lines, and returns what it shows until it has nothing left to do.
+// enter gives the pane each line, and returns what it shows until it has nothing left to do.
 func (p *pane) enter(lines ...string) (shown string) {
 	p.Helper()
+	p.entries = nil
 	for _, line := range lines {
 		p.workspace.Enter(line)
+		shown += p.rest()
 	}
-	var entries []workspace.Entry
-	p.await("the workspace to rest", func() bool {
+	return shown + p.rest()
+}
+
+// rest ends when a line that does nothing is answered by an idle workspace.
+func (p *pane) rest() (shown string) {
+	p.Helper()
+	busy := func() bool { return p.status.Busy == "thinking" || p.status.Busy == "sending" }
+	for {
 		p.workspace.Enter(":rest")
-		shown += p.until("there is no :rest")
-		entries = append(entries, p.entries...)
-		return p.status.Busy != "thinking" && p.status.Busy != "sending"
-	})
-	p.entries = entries
-	return shown
+		if shown += p.until("there is no :rest"); !busy() {
+			return shown
+		}
+		for busy() {
+			shown = p.next(shown)
+		}
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -61,7 +62,9 @@ func TestNothingGoesToAModelBeforeItsNotice(t *testing.T) {
 	p := b.open(newUser("ann", "operator"))
 	b.has(p.enter("why?", ""), "will be sent to "+strings.TrimSuffix(b.service.URL, "/v1"))
 	b.requests(0)
-	b.has(p.enter("why?", ":accept"), "Nothing is wrong.")
+	p.enter("why?")
+	p.workspace.Enter(":accept")
+	p.until("Nothing is wrong.")
 	b.has(b.requests(1), "why?")
 	b.has(b.open(newUser("ann", "operator")).enter(), "!will be sent to")
 	b.has(b.open(newUser("bob", "operator")).enter(), "will be sent to")
@@ -165,6 +168,9 @@ func TestAViewerGetsAdviceOnly(t *testing.T) {
 }
 
 func TestAutomaticAnalysis(t *testing.T) {
+	t.Parallel()
+	var scenes sync.WaitGroup // all at once, as they mostly wait
+	defer scenes.Wait()
 	// outlast gives an analysis that should not start the time to do so.
 	outlast := func(p *pane) { time.Sleep(3 * time.Second); p.enter(); p.requests(0) }
 	for name, scene := range map[string]func(*pane){
@@ -195,16 +201,18 @@ func TestAutomaticAnalysis(t *testing.T) {
 		},
 		"stops at a pause": func(p *pane) {
 			p.ok(p.port.Pause(true, "ann"))
-			p.has(p.enter("why?"), "off until :auto on", "nothing of it goes to a model")
+			p.has(p.enter("why?"), "off until :auto on", "to a model")
 			p.ok(p.port.Pause(false, "ann"))
 			p.print("something odd")
 			outlast(p)
 		},
 	} {
-		t.Run(name, func(t *testing.T) {
-			p := newBench(t).open(newUser("ann", "operator"))
-			p.enter(":accept")
-			scene(p)
+		scenes.Go(func() {
+			t.Run(name, func(t *testing.T) {
+				p := startBench(t).open(newUser("ann", "operator"))
+				p.enter(":accept")
+				scene(p)
+			})
 		})
 	}
 }

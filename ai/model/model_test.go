@@ -38,7 +38,7 @@ func engineFor(t *testing.T, layers ...config.Values) Engine {
 func discard(string) {}
 
 func raw(body string) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, body) }
+	return func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, body) }
 }
 
 func TestEachFailureIsOneClearError(t *testing.T) {

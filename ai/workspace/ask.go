@@ -21,9 +21,9 @@ const (
 
 // A request is the one question in flight.
 type request struct {
-	cancel   context.CancelFunc
-	remote   bool
-	answered bool // some of the answer has been shown
+	cancel  context.CancelFunc
+	remote  bool
+	flowing bool // the pane ends with a piece of its answer
 }
 
 func (r *request) isRemote() bool { return r != nil && r.remote }
@@ -108,8 +108,8 @@ func (w *Workspace) ask(question string) {
 		defer w.contain()
 		reply, err := w.options.Observer.Ask(ctx, scope, question, func(piece string) {
 			post(func() {
-				w.emit(Entry{Kind: Answer, Text: piece, Continues: r.answered})
-				r.answered = true
+				w.emit(Entry{Kind: Answer, Text: piece, Continues: r.flowing})
+				r.flowing = true
 			})
 		})
 		post(func() { w.replied(reply, err) })

@@ -218,8 +218,9 @@ func (w *Workspace) glance() bool {
 	if w.engine, w.status.Engine = engine, engine.Name; err != nil {
 		w.status.Engine = cmp.Or(w.scope.Model, "model") + " (unavailable)"
 	}
-	if paused || engine.Closed != "" && w.request.isRemote() {
+	if w.request.isRemote() && (paused || engine.Closed != "") {
 		w.abandon()
+		w.say(Error, "The request is cancelled: nothing goes to a model while a port is paused or closed to them.")
 	}
 	if paused && w.status.Auto {
 		w.status.Auto = false
@@ -249,7 +250,9 @@ func (w *Workspace) emit(entry Entry) {
 	if entry.Kind == "" && w.status == w.reported {
 		return
 	}
-	w.reported = w.status
+	if w.reported = w.status; entry.Kind != "" && w.request != nil {
+		w.request.flowing = false
+	}
 	select {
 	case w.updates <- Update{w.status, entry}:
 	case <-w.ctx.Done():
