@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/mattn/go-sqlite3"
 )
@@ -45,7 +47,11 @@ func (s *Store) database() (db *sql.DB, fresh bool, err error) {
 	return db, true, err
 }
 
-func isDamage(err error) bool { return hasCode(err, sqlite3.ErrCorrupt, sqlite3.ErrNotADB) }
+var errSchema = errors.New("does not have the tables of its version")
+
+func isDamage(err error) bool {
+	return errors.Is(err, errSchema) || hasCode(err, sqlite3.ErrCorrupt, sqlite3.ErrNotADB)
+}
 
 func (s *Store) replaceIfDamaged(db *sql.DB, err error) {
 	s.mu.Lock()
@@ -79,18 +85,49 @@ func open(path string) (*sql.DB, error) {
 	}
 	if err := migrate(db); err != nil {
 		db.Close()
+		if hasCode(err, sqlite3.ErrError) { // these statements work on any sound database
+			err = fmt.Errorf("%w: %w", errSchema, err)
+		}
 		return nil, fmt.Errorf("%s %w", path, err)
 	}
 	return db, nil
 }
 
+// migrate brings the tables up to date. SQLite has no checksums, so it also checks that they
+// include a new database's.
 func migrate(db *sql.DB) error {
+	model, err := sql.Open("sqlite3", ":memory:")
+	if err != nil {
+		return err
+	}
+	defer model.Close()
+	var schemas [2]string
+	for i, db := range []*sql.DB{db, model} {
+		if err := runMigrations(db); err != nil {
+			return err
+		}
+		if err := db.QueryRow("SELECT coalesce(group_concat(sql, ';'), '') FROM sqlite_schema").Scan(&schemas[i]); err != nil {
+			return err
+		}
+	}
+	for statement := range strings.SplitSeq(schemas[1], ";") {
+		if !strings.Contains(schemas[0], statement) {
+			return errSchema
+		}
+	}
+	return nil
+}
+
+func runMigrations(db *sql.DB) error {
 	var version int
 	if err := db.QueryRow("PRAGMA user_version").Scan(&version); err != nil {
 		return err
 	}
 	names, _ := fs.Glob(migrations, "migrations/*")
-	if version > len(names) {
+	switch {
+	case version < 0 || version > math.MaxUint16:
+		return errSchema
+	case version > len(names):
 		return ErrNewer
 	}
 	for i, name := range names[version:] {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"os"
 	"path/filepath"
@@ -22,6 +23,13 @@ type snapshot struct {
 	Format   int                                   `json:"format"`
 	Revision int64                                 `json:"revision"`
 	Kinds    map[string]map[string]json.RawMessage `json:"settings"`
+	Sum      uint32                                `json:"sum,omitempty"` // in settings.json alone
+}
+
+func (s snapshot) sum() uint32 {
+	s.Sum = 0
+	data, _ := json.Marshal(s) // it holds only JSON
+	return crc32.ChecksumIEEE(data)
 }
 
 // A Table holds the settings of one kind, by key. It never waits for the disk; Store.Flush does.
@@ -84,7 +92,7 @@ func (s *snapshot) set(kind, key string, raw json.RawMessage) {
 func (s *Store) unsavedSettings() (settings snapshot, changed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	settings = snapshot{settingsFormat, s.settings.Revision, map[string]map[string]json.RawMessage{}}
+	settings = snapshot{Format: settingsFormat, Revision: s.settings.Revision, Kinds: map[string]map[string]json.RawMessage{}}
 	for kind, entries := range s.settings.Kinds {
 		settings.Kinds[kind] = maps.Clone(entries)
 	}
@@ -123,6 +131,7 @@ func parseSnapshot(data []byte) (settings snapshot, err error) {
 func (s *Store) lastGoodPath() string { return filepath.Join(s.Dir, "settings.json") }
 
 func (s *Store) writeLastGood(settings snapshot) error {
+	settings.Sum = settings.sum()
 	data, _ := json.Marshal(settings) // it holds only JSON
 	return renameio.WriteFile(s.lastGoodPath(), data, 0o600, renameio.WithTempDir(s.Dir))
 }
@@ -132,7 +141,7 @@ func (s *Store) loadSettings() error {
 	lastGood, err := parseSnapshot(data)
 	if errors.Is(err, ErrNewer) {
 		return fmt.Errorf("%s %w", s.lastGoodPath(), err)
-	} else if err != nil {
+	} else if err != nil || lastGood.Sum != lastGood.sum() {
 		lastGood = snapshot{}
 	}
 	db, _, err := s.database()
@@ -148,7 +157,7 @@ func (s *Store) loadSettings() error {
 	} else {
 		s.saved = lastGood.Revision
 	}
-	// SQLite has no checksums, so of two equal revisions the copy that parsed whole is the surer.
+	// SQLite has no checksums, so of two equal revisions the copy that has one is the surer.
 	if s.fault = err; err != nil || lastGood.Revision >= s.settings.Revision {
 		s.settings = lastGood
 	}
