@@ -26,6 +26,7 @@ type Dialect struct {
 	Title string `toml:"title"`
 	// Underlies marks what other platforms boot through, so that its signatures do not displace them.
 	Underlies  bool              `toml:"underlies"`
+	WrapsLogs  bool              `toml:"wraps_logs"` // it breaks a long message at the margin
 	PagerKey   string            `toml:"pager_key"`
 	Signatures []*Pattern        `toml:"signatures"`
 	Logs       []*Pattern        `toml:"logs"`

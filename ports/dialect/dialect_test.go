@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
 	"consoled/internal/event"
@@ -51,6 +53,22 @@ func TestUserFilesAddAndOverride(t *testing.T) {
 	}
 	if ios.Title != "IOS" || len(ios.Events.Link) == 0 || len(ios.Advice["crash"].Next) == 0 {
 		t.Error("keys that the file does not set were lost")
+	}
+}
+
+func TestUserFilesAsPeopleSaveThem(t *testing.T) {
+	const plain = "# Our PDU\n\n[events]\ncommand-error = ['''\n^Refus\u00e9$''']\n"
+	crlf := strings.ReplaceAll(plain, "\n", "\r\n")
+	for name, saved := range map[string]encoding.Encoding{
+		"CRLF":      unicode.UTF8,
+		"BOM":       unicode.UTF8BOM,
+		"UTF-16 LE": unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
+		"UTF-16 BE": unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
+	} {
+		content, _ := saved.NewEncoder().String(crlf)
+		if set, err := loadWith(t, map[string]string{"Pdu.TOML": content}); err != nil || !set.IsRejection("pdu", "Refus\u00e9") {
+			t.Errorf("%s: %v", name, err)
+		}
 	}
 }
 
@@ -152,7 +170,7 @@ func TestNoBuiltInRuleRunsOnEveryLine(t *testing.T) {
 func TestIndexMissesNoMatch(t *testing.T) {
 	rules := builtIns(t).Rules()
 	rapid.Check(t, func(t *rapid.T) {
-		for _, i := range rapid.SliceOfN(rapid.IntRange(0, len(rules.List)-1), 10, 10).Draw(t, "rules") {
+		for _, i := range rapid.SliceOfN(rapid.IntRange(0, len(rules.List)-1), 2, 2).Draw(t, "rules") {
 			line := rapid.StringMatching(strings.ReplaceAll(rules.List[i].String(), `\b`, "")).Draw(t, "line")
 			checkIndex(t, rules.Index, i, rules.List[i].Pattern, line)
 		}

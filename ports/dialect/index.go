@@ -37,7 +37,7 @@ type needle struct {
 	key     uint32 // of a long needle
 	offset  int    // of the key in text
 	pattern int
-	starts  *byteSet // the pattern's
+	of      *Pattern
 }
 
 // NewIndex indexes patterns.
@@ -48,7 +48,7 @@ func NewIndex(patterns []*Pattern) *Index {
 			x.always = append(x.always, i)
 		}
 		for _, l := range p.needles {
-			x.add(needle{text: []byte(l.text), anyCase: l.anyCase, pattern: i, starts: &p.starts})
+			x.add(needle{text: []byte(l.text), anyCase: l.anyCase, pattern: i, of: p})
 		}
 	}
 	return x
@@ -124,7 +124,7 @@ func (x *Index) Candidates(line []byte, buf []int) []int {
 		key := gram(line[at:])
 		needles := *x.bucket(key)
 		for i := range needles {
-			if n := &needles[i]; n.key == key && n.isWanted(line, found) && n.isAt(line, at) {
+			if n := &needles[i]; n.key == key && n.isWanted(line, found) && n.isAt(line, at) && n.of.hasPieces(line) {
 				found = append(found, n.pattern)
 			}
 		}
@@ -132,7 +132,7 @@ func (x *Index) Candidates(line []byte, buf []int) []int {
 	for ; slots != 0; slots &= slots - 1 {
 		needles := x.short[bits.TrailingZeros64(slots)]
 		for i := range needles {
-			if n := &needles[i]; n.isWanted(line, found) && bytes.Contains(line, n.text) {
+			if n := &needles[i]; n.isWanted(line, found) && bytes.Contains(line, n.text) && n.of.hasPieces(line) {
 				found = append(found, n.pattern)
 			}
 		}
@@ -160,7 +160,11 @@ func (x *Index) skip(line []byte, at int, slots uint64) (int, uint64) {
 
 // isWanted reports whether the needle's pattern could match line, and has not been found yet.
 func (n *needle) isWanted(line []byte, found []int) bool {
-	return n.starts.has(line[0]) && !slices.Contains(found, n.pattern)
+	return n.of.starts.has(line[0]) && !slices.Contains(found, n.pattern)
+}
+
+func (p *Pattern) hasPieces(line []byte) bool {
+	return !slices.ContainsFunc(p.pieces, func(piece []byte) bool { return !bytes.Contains(line, piece) })
 }
 
 // isAt reports whether line holds the needle with its key at the given offset.

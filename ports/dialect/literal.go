@@ -47,6 +47,16 @@ func required(re *syntax.Regexp) []literal {
 	return nil
 }
 
+// pieces returns the text that re spells out in one way only, outside any group.
+func pieces(re *syntax.Regexp) (all [][]byte) {
+	for _, sub := range re.Sub {
+		if re.Op == syntax.OpConcat && sub.Op == syntax.OpLiteral && sub.Flags&syntax.FoldCase == 0 {
+			all = append(all, []byte(string(sub.Rune)))
+		}
+	}
+	return all
+}
+
 // spellings returns every string that re matches, or none if they are too many.
 func spellings(re *syntax.Regexp) []literal {
 	var all []literal

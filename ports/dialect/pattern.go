@@ -13,6 +13,7 @@ import (
 type Pattern struct {
 	source  string
 	needles []literal // every match holds one of these; none if nothing is known
+	pieces  [][]byte  // and all of these
 	starts  byteSet   // the bytes that a matching line can begin with
 	once    sync.Once
 	re      *regexp.Regexp
@@ -44,7 +45,7 @@ func (p *Pattern) parse(source string) error {
 	if err != nil {
 		return fmt.Errorf("%w (patterns use RE2 syntax)", err)
 	}
-	p.source, p.needles, p.starts = source, required(tree), lineStarts(tree)
+	p.source, p.needles, p.pieces, p.starts = source, required(tree), pieces(tree), lineStarts(tree)
 	return nil
 }
 

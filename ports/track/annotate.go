@@ -83,8 +83,8 @@ func (r *reportRows) add(events []event.Event) {
 
 // A savedLog takes out what a terminal program added to the device's output.
 type savedLog struct {
-	stamp, notice, header *regexp.Regexp
-	now                   time.Time
+	stamp, notice, header, pager *regexp.Regexp
+	now                          time.Time
 }
 
 func newSavedLog() *savedLog {
@@ -93,15 +93,25 @@ func newSavedLog() *savedLog {
 		notice: regexp.MustCompile(`^(?:tio v?\d|Press ctrl-. q to quit|Waiting for tty device|Saved log to file|` +
 			`(?:Connected(?: to /dev/\S+)?|Disconnected)(?:\x1b\[0?m)?\s*$)`),
 		header: regexp.MustCompile(`(?:(?:=~)+= PuTTY log |-- \d+:.* -- time-stamp -- |^Script (?:started|done) on )(?s:.*)`),
+		pager:  regexp.MustCompile(`^ *<?-+ ?More ?-+>? {2,}([^\s\x08\x1b])`),
 	}
 }
 
-// strip returns the device's part of a line, and notes the line's time if it has one.
+// strip returns the device's part of a line.
 func (l *savedLog) strip(line []byte) []byte {
 	if bytes.Contains(line, []byte("= PuTTY log ")) || bytes.Contains(line, []byte("-- time-stamp --")) ||
 		bytes.HasPrefix(line, []byte("Script ")) {
 		line = l.header.ReplaceAll(line, nil)
 	}
+	line = l.unstamp(line)
+	if bytes.Contains(line, []byte("More")) { // a log of printable text keeps the pager's prompt, which was rubbed out
+		line = l.pager.ReplaceAll(line, []byte("$1"))
+	}
+	return line
+}
+
+// unstamp takes the time off the front of a line, and notes it.
+func (l *savedLog) unstamp(line []byte) []byte {
 	if len(line) == 0 || line[0] != '[' && line[0] != '\r' && line[0] != '\x1b' {
 		return line
 	}

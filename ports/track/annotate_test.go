@@ -20,14 +20,15 @@ func TestAnnotateReadsLogsAsSaved(t *testing.T) {
 	stamped := func(stamp string) string { return stamp + strings.ReplaceAll(crlf, "\n", "\n"+stamp) }
 	set := dialects(t)
 	for name, log := range map[string]string{
-		"bare LF":  plain,
-		"editor":   "\ufeff" + plain + "\n",
-		"UTF-16":   utf16,
-		"PuTTY":    "=~=~=~=~=~=~=~=~=~=~=~= PuTTY log 2027.01.02 12:00:00 =~=~=~=~=~=~=~=~=~=~=~=\r\n" + crlf,
-		"screen":   crlf + "-- 0:ttyUSB0 -- time-stamp -- Jan/02/27 12:02:00 --\n",
-		"script":   "Script started on 2027-01-02 12:00:00\n" + crlf + "\nScript done on 2027-01-02 12:01:00\n",
-		"tio":      "[12:00:00.000] tio 3.9\n[12:00:00.001] Connected to /dev/ttyUSB0\n" + stamped("[12:00:01.000] ") + "\n[12:00:09.000] Disconnected\n",
-		"ISO 8601": stamped("[2027-01-02T12:00:01.000] "),
+		"bare LF":   plain,
+		"editor":    "\ufeff" + plain + "\n",
+		"UTF-16":    utf16,
+		"PuTTY":     "=~=~=~=~=~=~=~=~=~=~=~= PuTTY log 2027.01.02 12:00:00 =~=~=~=~=~=~=~=~=~=~=~=\r\n" + crlf,
+		"screen":    crlf + "-- 0:ttyUSB0 -- time-stamp -- Jan/02/27 12:02:00 --\n",
+		"printable": "R1#show logging\n --More--         " + linkUp + plain,
+		"script":    "Script started on 2027-01-02 12:00:00\n" + crlf + "\nScript done on 2027-01-02 12:01:00\n",
+		"tio":       "[12:00:00.000] tio 3.9\n[12:00:00.001] Connected to /dev/ttyUSB0\n" + stamped("[12:00:01.000] ") + "\n[12:00:09.000] Disconnected\n",
+		"ISO 8601":  stamped("[2027-01-02T12:00:01.000] "),
 	} {
 		r, err := track.Annotate(set, strings.NewReader(log), "")
 		if got := fmt.Sprint(r.Platform, " ", r.Hostname, " ", r.State, " ", summarise(r.Events)); err != nil || got != "ios R1 exec link-down Gi0/1" {

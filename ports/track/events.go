@@ -42,11 +42,11 @@ func (t *Tracker) read(line []byte) {
 	rules, head := t.set.Rules().List, line[:min(len(line), MaxEventLine)]
 	// A log line under a pager's prompt is new: the pager would have rubbed its prompt out first.
 	old := t.reciting && (!t.waiting || t.last.state != dialect.Pager)
-	told, recognised := false, old
+	recognised := old
 	for _, i := range t.candidates {
 		switch rule := &rules[i]; {
-		case rule.Role == dialect.Event && !told && t.heeds(rule, old):
-			told = t.tell(rule, head)
+		case rule.Role == dialect.Event && !t.told && t.heeds(rule, old):
+			t.told = t.tell(rule, head)
 		case rule.Role == dialect.Signature && !recognised:
 			recognised = t.recognise(rule, head)
 		case rule.Role == dialect.Recital && rule.Regexp().Match(head):

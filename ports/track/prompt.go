@@ -54,6 +54,9 @@ func (t *Tracker) findPrompt(line []byte, noisy bool) (p prompt, rest []byte, ok
 	}
 	typed, rest := t.splitLog(line[end:])
 	p.text, p.typed = string(line[:end]), strings.TrimLeft(string(typed), " ")
+	if p.state == dialect.Exec && t.inBootloader(p) {
+		p.state, p.host, p.platforms = dialect.Bootloader, "", nil
+	}
 	if p.state == dialect.Password && t.last.state == dialect.Login {
 		p.host = t.last.host
 	}
@@ -61,6 +64,12 @@ func (t *Tracker) findPrompt(line []byte, noisy bool) (p prompt, rest []byte, ok
 		p.typed = ""
 	}
 	return p, rest, true
+}
+
+// inBootloader reports whether p, whatever it looks like, is a bootloader's: each board names its own,
+// but only a bootloader prompts straight after its countdown.
+func (t *Tracker) inBootloader(p prompt) bool {
+	return t.last.countdown && t.waiting && !t.logged || t.session.state == dialect.Bootloader && t.session.text == p.text
 }
 
 // knownPrompt returns the dialects' best reading of line, and where its prompt ends. That is the

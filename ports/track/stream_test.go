@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"reflect"
 	"runtime"
 	"slices"
@@ -40,7 +38,7 @@ func TestChunksDoNotMatter(t *testing.T) {
 		"\r\n", "\r\n", "\r\n", "\r", "\b", "\x1b[K", "\x1b[", "\xff\x80\xfe\x1e\x98\xe6\xf8\x80", "é", " ",
 		"R1#", "R2(config)#", "<a1>", "[a1-aaa]", "ann@pi:~$ ", "# ", "=> ", "pi login: ", "Password: ", " --More-- ",
 		"show logging", "reload", "Press RETURN to get started.", "U-Boot 2025.01", "Hit any key to stop autoboot: 3",
-		"% Invalid input detected", iosBanner, linkDown, protoDown, linkUp,
+		"% Invalid input detected", iosBanner, linkDown, protoDown, linkUp, wrapped,
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		stream := strings.Join(rapid.SliceOfN(piece, 0, 60).Draw(t, "pieces"), "")
@@ -60,9 +58,9 @@ func FuzzTracker(f *testing.F) {
 }
 
 func TestEndlessInputCostsBoundedMemory(t *testing.T) {
-	const size, allowed = 4 << 20, 1 << 20
+	const megabyte = 1 << 20
 	set := dialects(t)
-	random := make([]byte, size/4)
+	random := make([]byte, megabyte)
 	_, _ = io.ReadFull(rand.NewChaCha8([32]byte{}), random)
 	var subjects []byte
 	for i := range 10_000 {
@@ -75,12 +73,17 @@ func TestEndlessInputCostsBoundedMemory(t *testing.T) {
 		return int64(stats.HeapAlloc)
 	}
 	set.Rules()
-	for name, stream := range map[string][]byte{"one line": bytes.Repeat([]byte("x"), size), "random": random, "subjects": subjects} {
+	for name, stream := range map[string][][]byte{
+		"a line of 100 MB": slices.Repeat([][]byte{bytes.Repeat([]byte("x"), megabyte)}, 100),
+		"random bytes":     {random},
+		"many subjects":    {subjects},
+	} {
 		tracker, before := track.New(set, track.Options{}), heap()
-		for chunk := range slices.Chunk(stream, 4096) {
+		for _, chunk := range stream {
 			tracker.Feed(chunk, noon())
 		}
-		if grown := heap() - before; grown > allowed {
+		tracker.Feed([]byte("\n"), noon()) // the last call's events are the caller's
+		if grown := heap() - before; grown > megabyte {
 			t.Errorf("%s: the heap grew by %d bytes", name, grown)
 		}
 		runtime.KeepAlive([]any{tracker, stream})
@@ -130,15 +133,13 @@ func BenchmarkFeed(b *testing.B) {
 	b.Run("key", func(b *testing.B) { benchmarkFeed(b, []byte("a\b"), 1) })
 }
 
-func BenchmarkTranscripts(b *testing.B) {
-	files, _ := filepath.Glob(corpusPath(b, "transcripts/*"))
-	var stream []byte
-	for _, file := range files {
-		data, err := os.ReadFile(file)
+func BenchmarkStart(b *testing.B) {
+	b.ReportAllocs()
+	for b.Loop() {
+		set, err := dialect.Load("")
 		if err != nil {
 			b.Fatal(err)
 		}
-		stream = append(stream, data...)
+		feed(track.New(set, track.Options{}), "R1#show clock\n"+linkDown, noon())
 	}
-	benchmarkFeed(b, stream, 4096)
 }

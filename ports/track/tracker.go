@@ -18,6 +18,8 @@ const (
 	garbageLimit = 24
 	// recitalPause is the silence that ends a showing of old lines, as with tail -f.
 	recitalPause = 30 * time.Second
+	// margin is the column at which a platform that wraps its log messages breaks them.
+	margin = 80
 )
 
 // An Alert is a user's own pattern for lines that matter.
@@ -71,8 +73,10 @@ type screen struct {
 	lines     int    // since that prompt
 	reciting  bool   // the output is old lines
 	booting   bool
-	noise     int // the cleaner's count at the start of this line
-	garbage   int // noise since the last readable line, before this one
+	broken    string // a log message that has reached the margin, so that the next line may be more of it
+	told      bool   // the latest line, or the message that it is part of, was an event
+	noise     int    // the cleaner's count at the start of this line
+	garbage   int    // noise since the last readable line, before this one
 	garbled   bool
 	incidents map[topic]incident
 }
@@ -163,29 +167,51 @@ func (t *Tracker) line(line []byte) {
 	if t.options.OnLine != nil {
 		t.options.OnLine(line)
 	}
-	noisy := t.weighNoise(line)
-	if len(line) == 0 {
+	noisy, broken := t.weighNoise(line), t.broken
+	if t.broken = ""; len(line) == 0 {
 		return
 	}
 	t.lines++
 	if noisy {
 		line = trimNoise(line)
 	}
-	t.candidates = t.set.Rules().Candidates(line, t.candidates)
-	if len(t.candidates) == 0 && !t.waiting && t.alerts == nil && t.options.Prompt == nil {
+	t.sift(line)
+	if len(t.candidates) == 0 && !t.waiting && broken == "" && t.alerts == nil && t.options.Prompt == nil {
 		return
 	}
 	if p, rest, ok := t.findPrompt(line, noisy); ok {
 		t.passPrompt(p)
-		if line = rest; len(line) == 0 {
+		if line, broken = rest, ""; len(line) == 0 {
 			return
 		}
-		t.candidates = t.set.Rules().Candidates(line, t.candidates)
+		t.sift(line)
+	}
+	t.message(line, broken)
+}
+
+// sift finds the few rules that might match line.
+func (t *Tracker) sift(line []byte) {
+	t.candidates = t.set.Rules().Candidates(line[:min(len(line), MaxEventLine)], t.candidates)
+}
+
+// message reads a line that is not a prompt, joined to the broken message before it unless it opens another.
+func (t *Tracker) message(line []byte, broken string) {
+	room := margin - len(line) // a blank at the margin has been trimmed
+	if broken != "" && !t.hasLog(line) {
+		line = append([]byte(broken), line...)
+		t.sift(line)
+	} else {
+		t.told = false
 	}
 	if t.waiting {
 		t.followPrompt(line)
 	}
 	t.read(line)
+	if (room == 0 || room == 1) && len(line) < MaxEventLine {
+		if d := t.set.Get(t.platform()); d != nil && d.WrapsLogs && t.hasLog(line) {
+			t.broken = string(line) + " "[:room]
+		}
+	}
 }
 
 // passPrompt takes note of a finished line that opens with a prompt.
@@ -253,7 +279,7 @@ func (t *Tracker) current() (prompt, bool) {
 	if noisy {
 		line = trimNoise(line)
 	}
-	t.candidates = t.set.Rules().Candidates(line, t.candidates)
+	t.sift(line)
 	if p, _, ok := t.findPrompt(line, noisy); ok {
 		return p, true
 	}

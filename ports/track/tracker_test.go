@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -12,9 +13,11 @@ import (
 	"consoled/ports/track"
 )
 
+var builtIn = sync.OnceValues(func() (*dialect.Set, error) { return dialect.Load("") })
+
 func dialects(t testing.TB) *dialect.Set {
 	t.Helper()
-	set, err := dialect.Load("")
+	set, err := builtIn()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -45,6 +48,8 @@ const (
 	linkDown  = "*Mar  1 00:10:01.123: %LINK-3-UPDOWN: Interface Gi0/1, changed state to down\n"
 	protoDown = "*Mar  1 00:10:02.123: %LINEPROTO-5-UPDOWN: Line protocol on Interface Gi0/1, changed state to down\n"
 	linkUp    = "*Mar  1 00:10:03.123: %LINK-3-UPDOWN: Interface Gi0/1, changed state to up\n"
+	wrapped   = "Jan  2 2027 12:00:00+01:00 agg-01 %%01IFNET/4/LINK_STATE(l)[0]:The line protocol\n" +
+		" IP on the interface Vlanif7 has entered the UP state.\n"
 )
 
 // Each case is platform|host|state|typed, and the output that leads there.
@@ -73,6 +78,8 @@ func TestStatus(t *testing.T) {
 		{"linux||exec|", "bash-5.2# printf x\nxbash-5.2# "},
 		{"uboot||bootloader|", "=> "},
 		{"||bootloader|Hit any key to stop autoboot:  2 ", "Hit any key to stop autoboot:  3 \b\b\b 2 "},
+		{"||bootloader|", "Hit any key to stop autoboot:  0 \nmyboard# printenv x\nx=1\nmyboard# "},
+		{"|r1|exec|", "Hit any key to stop autoboot:  0 \nmyboard# boot\nloading\nr1#"},
 		{"|pi|password|", "pi login: ann\nPassword: "},
 		{"|R1|confirm|", "R1#reload\nProceed with reload? [confirm]"},
 		{"|R1|pager|", "R1#show run\n!\n --More-- "},
@@ -85,6 +92,7 @@ func TestStatus(t *testing.T) {
 		{"ios|R1|exec|sh", "R1#\n" + linkDown + "sh"},
 		{"ios|R1|exec|reload", "R1#reload\n" + linkDown},
 		{"|pi|login|", "pi login: [   12.100000] usb 1-1: new device\n"},
+		{"vrp|agg-01|exec|", "<agg-01>\n" + wrapped},
 		{"|R1|exec|", "\xff\x00x\xfeR1#"},
 
 		// Output that only looks like a prompt.
@@ -114,6 +122,8 @@ func TestEvents(t *testing.T) {
 		{"link-down Gi0/1", "R1#show ip " + linkDown},
 		{"link-up eth0", "pi login: [ 9.100000] e1000e: eth0 NIC Link is Up 1000 Mbps\n"},
 		{"neighbor-down 10.0.0.2", "rpd[1]: RPD_OSPF_NBRDOWN: OSPF neighbor 10.0.0.2 (realm ospf-v2) state changed\n"},
+		{"link-up Vlanif7, link-up Vlanif7", wrapped + wrapped},
+		{"", "[    1.100000] ata1: SATA link up 6.0 Gbps (SStatus 133 SControl 300)\n"},
 		{"login-failure bob", "echo: system,error,critical login failure for user bob from 10.0.0.9 via ssh\n"},
 		{"hardware fan", "%NEW_BOX-2-UNHEARD_OF: Fan tray 2 has failed\n%NEW_BOX-2-FAN_OK: Fan tray 2 failure is over\n"},
 		{"crash", "[ 1.100000] Oops: 0000 [#1]\n[ 1.200000] Call Trace:\n[ 1.300000] Kernel panic - not syncing\n"},
