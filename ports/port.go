@@ -240,6 +240,15 @@ func (p *Port) Kick(match func(Presence) bool, why error) int {
 	return len(kicked)
 }
 
+// Announce marks something in the recording, and tells every client.
+func (p *Port) Announce(mark record.MarkKind, note string) {
+	p.recording.Mark(mark, note)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.epoch++
+	p.announceLocked(nil, "%s", note)
+}
+
 // announceLocked tells every client but one.
 func (p *Port) announceLocked(except *Client, format string, args ...any) {
 	for _, c := range p.clients {

@@ -91,12 +91,7 @@ func (p *Port) tune(user string) error {
 		return err
 	}
 	p.tuned = want
-	note := fmt.Sprintf("%s set the line to %s", user, want.settings)
-	p.recording.Mark(record.MarkSettings, note)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.epoch++
-	p.announceLocked(nil, "%s", note)
+	p.Announce(record.MarkSettings, fmt.Sprintf("%s set the line to %s", user, want.settings))
 	return nil
 }
 

@@ -45,6 +45,9 @@ func (s *Session) join(p *ports.Port, kind ports.Kind, claim Claim) (c *ports.Cl
 	if c, err = s.Attach(p, kind, ""); err != nil {
 		return nil, nil, err
 	}
+	for above := s; above != nil; above = above.parent {
+		above.attached.Store(c)
+	}
 	switch {
 	case claim == Force:
 		watching = s.seize(c)
@@ -57,6 +60,20 @@ func (s *Session) join(p *ports.Port, kind ports.Kind, claim Claim) (c *ports.Cl
 	}
 	s.Audit("attach", p.Name(), map[bool]string{true: "with the keyboard", false: "watching"}[watching == nil])
 	return c, watching, nil
+}
+
+// Break sends a BREAK on the port that the session is attached to, and tells the user how that went.
+func (s *Session) Break() (sent bool) {
+	c := s.attached.Load()
+	if c == nil {
+		return false
+	}
+	if err := c.Break(s.ctx); err != nil {
+		c.Tell("%v", err)
+		return false
+	}
+	c.Tell("BREAK sent")
+	return true
 }
 
 func (s *Session) seize(c *ports.Client) error {

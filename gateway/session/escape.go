@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"consoled/internal/config"
+	"consoled/ports"
 )
 
 // An escapeKey is what one key does after the escape. It has a way out or something to run.
@@ -118,13 +119,10 @@ func (c *Console) help(_ context.Context, t *Terminal) error {
 	return nil
 }
 
-func (c *Console) sendBreak(ctx context.Context, t *Terminal) error {
+func (c *Console) sendBreak(context.Context, *Terminal) error {
 	c.queue.settle()
-	err := c.Client.Break(ctx)
-	if err == nil {
-		t.Notify("BREAK sent")
-	}
-	return err
+	c.Break()
+	return nil
 }
 
 func (c *Console) takeKeyboard(context.Context, *Terminal) error {
@@ -165,11 +163,13 @@ func (c *Console) lineSettings(ctx context.Context, t *Terminal) error {
 }
 
 // Pause stops or resumes recording the console's port.
-func (c *Console) Pause(paused bool) error {
-	if err := c.Require(Type); err != nil {
+func (c *Console) Pause(paused bool) error { return c.SetPaused(c.Client.Port(), paused) }
+
+// SetPaused stops or resumes recording a port that the session was granted.
+func (s *Session) SetPaused(p *ports.Port, paused bool) error {
+	if err := s.Require(Type); err != nil {
 		return err
 	}
-	p := c.Client.Port()
-	c.Audit(map[bool]string{true: "pause", false: "resume"}[paused], p.Name(), "")
-	return p.Pause(paused, c.User)
+	s.Audit(map[bool]string{true: "pause", false: "resume"}[paused], p.Name(), "")
+	return p.Pause(paused, s.User)
 }

@@ -25,7 +25,8 @@ type Hub struct {
 	Version  string
 	Dir      string // the state directory
 	Started  time.Time
-	Demo     bool // the devices are simulated
+	Demo     bool   // the devices are simulated
+	Login    string // the demo's ssh command, for a second terminal
 	Manager  *ports.Manager
 	Dialects *dialect.Set
 	Redactor *redact.Rules

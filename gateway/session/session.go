@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"consoled/internal/config"
 	"consoled/internal/event"
@@ -55,6 +56,8 @@ type Session struct {
 	// Env is what the client said of its terminal and locale, as NAME=value.
 	Env []string
 
+	parent     *Session
+	attached   atomic.Pointer[ports.Client] // the latest attachment of this session or a child
 	credential Credential
 	agent      bool
 	ctx        context.Context
@@ -87,7 +90,7 @@ func (s *Session) AgentChild() (*Session, error) {
 }
 
 func (s *Session) child(ctx context.Context, agent bool) *Session {
-	c := &Session{Hub: s.Hub, Actor: s.Actor, Env: s.Env, credential: s.credential, agent: agent}
+	c := &Session{Hub: s.Hub, Actor: s.Actor, Env: s.Env, parent: s, credential: s.credential, agent: agent}
 	if c.Role = string(c.Settings().Role); agent {
 		c.Role = string(config.Agent)
 	}

@@ -3,9 +3,11 @@ package session
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"sync"
+	"unicode/utf8"
 
 	"consoled/internal/event"
 	"consoled/ports/text"
@@ -136,7 +138,7 @@ const (
 	del   = 0x7f
 )
 
-// ReadLine asks for a short line of ASCII. Esc, Ctrl-C and Ctrl-D give context.Canceled.
+// ReadLine asks for a line. Esc, Ctrl-C and Ctrl-D give context.Canceled.
 func (t *Terminal) ReadLine(ctx context.Context, prompt string) (string, error) {
 	fmt.Fprint(t, prompt)
 	defer fmt.Fprint(t, "\r\n")
@@ -154,14 +156,39 @@ func (t *Terminal) ReadLine(ctx context.Context, prompt string) (string, error) 
 			case key == esc || key == ctrlC || key == ctrlD:
 				return "", context.Canceled
 			case (key == del || key == '\b') && len(line) > 0:
-				line = line[:len(line)-1]
+				_, size := utf8.DecodeLastRune(line)
+				line = line[:len(line)-size]
 				fmt.Fprint(t, "\b \b")
-			case key >= ' ' && key < del && len(line) < 256:
+			case len(line) >= text.MaxLine:
+				return "", fmt.Errorf("a typed line is over %d bytes", text.MaxLine)
+			case key >= ' ' && key != del || key == '\t':
 				line = append(line, key)
-				fmt.Fprintf(t, "%c", key)
+				_, _ = t.Write([]byte{key}) // a dead screen ends the keys too
 			}
 		}
 	}
+}
+
+// Lines reads the terminal as a tty in its usual mode would: by lines, with echo, up to Ctrl-D.
+func (t *Terminal) Lines(ctx context.Context) io.Reader { return &lineReader{ctx: ctx, terminal: t} }
+
+type lineReader struct {
+	ctx      context.Context
+	terminal *Terminal
+	line     bytes.Buffer
+}
+
+func (r *lineReader) Read(p []byte) (int, error) {
+	if r.line.Len() == 0 {
+		line, err := r.terminal.ReadLine(r.ctx, "")
+		if errors.Is(err, context.Canceled) {
+			return 0, io.EOF
+		} else if err != nil {
+			return 0, err
+		}
+		r.line.WriteString(line + "\n")
+	}
+	return r.line.Read(p)
 }
 
 // CRLF is a writer that ends each line as a terminal in raw mode needs it.

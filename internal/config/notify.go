@@ -1,6 +1,8 @@
 package config
 
 import (
+	"consoled/internal/event"
+
 	"bytes"
 	"errors"
 	"fmt"
@@ -40,8 +42,8 @@ func (s *Syslog) check() error {
 
 // Webhook configures sending to a chat webhook.
 type Webhook struct {
-	URL    string   `toml:"url" doc:"Address of a Slack or Mattermost webhook. Default: off."`
-	Events []string `toml:"events" oneof:"link-down,link-up,neighbor-down,neighbor-up,config-change,login-failure,reboot,crash,hardware,command-error,alert,unplugged,wrong-baud,host-changed,left-logged-in" doc:"Kinds of event to post. Default: the serious ones, and unplugged."`
+	URL    string       `toml:"url" doc:"Address of a Slack or Mattermost webhook. Default: off."`
+	Events []event.Kind `toml:"events" doc:"Kinds of event to post. Default: the serious ones, and unplugged."`
 }
 
 func (w *Webhook) check() (err error) {

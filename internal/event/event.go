@@ -1,7 +1,12 @@
 // Package event owns the things that happen in a rack, and their fan-out to listeners.
 package event
 
-import "time"
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
 
 // Kind says what an Event is about.
 type Kind string
@@ -29,6 +34,18 @@ const (
 	LeftLoggedIn Kind = "left-logged-in"
 	Explanation  Kind = "explanation" // the observer's, of a serious event
 )
+
+// UnmarshalText reads a kind in any letter case.
+func (k *Kind) UnmarshalText(name []byte) error {
+	all := []Kind{
+		LinkDown, LinkUp, NeighborDown, NeighborUp, ConfigChange, LoginFailure, Reboot, Crash, Hardware, CommandError, Alert,
+		Unplugged, WrongBaud, HostChanged, LeftLoggedIn, Explanation,
+	}
+	if *k = Kind(strings.ToLower(string(name))); !slices.Contains(all, *k) {
+		return fmt.Errorf("%q is no kind of event; choose from %v", name, all)
+	}
+	return nil
+}
 
 // Serious reports whether a person should look at an event of this kind.
 func (k Kind) Serious() bool {

@@ -33,7 +33,7 @@ func (n *Notifier) startWebhook(ctx context.Context, workers *sync.WaitGroup, c 
 	box := newOutbox(&n.webhookDrops, n.Log.With("to", "webhook"))
 	fresh := firstSight()
 	follow(ctx, workers, &n.Bus.Events, func(e event.Event) {
-		wanted := slices.Contains(c.Events, string(e.Kind)) || c.Events == nil && (e.Kind.Serious() || e.Kind == event.Unplugged)
+		wanted := slices.Contains(c.Events, e.Kind) || c.Events == nil && (e.Kind.Serious() || e.Kind == event.Unplugged)
 		if wanted && fresh(e) {
 			e = n.Redactor.Event(e)
 			box.putMinor(n.postLine(e.Time, e.Port, fmt.Sprintf("%s: %s", e.Kind, cmp.Or(e.Line, e.Note))))

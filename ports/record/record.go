@@ -83,6 +83,7 @@ const (
 	MarkResume   MarkKind = "resume"
 	MarkGap      MarkKind = "gap"
 	MarkTransfer MarkKind = "transfer"
+	MarkPower    MarkKind = "power"
 )
 
 // Range selects history by time. A zero time leaves that end open.

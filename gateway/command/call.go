@@ -1,0 +1,197 @@
+package command
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"strings"
+	"sync"
+	"text/tabwriter"
+	"time"
+
+	"consoled/gateway/session"
+	"consoled/internal/config"
+	"consoled/ports/text"
+)
+
+// A Call is one run of a command. Data goes to Stdout, and everything else to Stderr.
+type Call struct {
+	// Session is the command's own child session. It is nil for a command that needs no daemon.
+	*session.Session
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// Terminal is set where the caller has one. Stdin then reads typed lines, and Ctrl-C ends the session.
+	Terminal *session.Terminal
+	JSON     bool
+
+	Table  Table
+	Detail string // for the audit trail; at first, the arguments
+}
+
+// Say writes one line for a person to Stderr.
+func (c *Call) Say(format string, args ...any) {
+	fmt.Fprintln(c.Stderr, text.Safe(fmt.Sprintf(format, args...)))
+}
+
+// Finish says what went wrong, if anything, and returns the exit status.
+func (c *Call) Finish(err error) int {
+	if err != nil {
+		for line := range strings.Lines(err.Error()) {
+			c.Say("consoled: %s", strings.TrimSuffix(line, "\n"))
+		}
+	}
+	return ExitStatus(err)
+}
+
+// Print writes value as JSON where that was asked for, and else plain, which the caller has made safe.
+func (c *Call) Print(value any, plain string) error {
+	if c.JSON {
+		return encode(c.Stdout, value)
+	}
+	_, err := io.WriteString(c.Stdout, plain)
+	return err
+}
+
+// Done ends a command that has no data: it returns err, or else reports success.
+func (c *Call) Done(err error, format string, args ...any) error {
+	switch {
+	case err != nil:
+		return err
+	case c.JSON:
+		return encode(c.Stdout, map[string]string{"done": fmt.Sprintf(format, args...)})
+	}
+	c.Say(format, args...)
+	return nil
+}
+
+func encode(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+// Confirm asks a question, and fails unless the answer is yes.
+func (c *Call) Confirm(format string, args ...any) error {
+	fmt.Fprintf(c.Stderr, "%s [y/N] ", text.Safe(fmt.Sprintf(format, args...)))
+	answer := bufio.NewScanner(c.Stdin)
+	if answer.Scan(); !strings.HasPrefix(strings.ToLower(strings.TrimSpace(answer.Text())), "y") {
+		return errors.New("nothing was done: answer y, or pass --yes")
+	}
+	return nil
+}
+
+// Columns lines rows up, with each cell made safe.
+func Columns(rows ...[]string) string {
+	var aligned, out strings.Builder
+	w := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for _, cell := range row {
+			fmt.Fprint(w, text.Safe(cell), "\t")
+		}
+		fmt.Fprintln(w)
+	}
+	_ = w.Flush() // a Builder takes everything
+	for line := range strings.Lines(aligned.String()) {
+		out.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
+	return out.String()
+}
+
+// PrintTable prints items as a JSON array, or as columns under the words of header.
+func PrintTable[T any](c *Call, items []T, header string, cells func(T) []string) error {
+	rows := [][]string{strings.Fields(header)}
+	for _, item := range items {
+		rows = append(rows, cells(item))
+	}
+	return c.Print(append([]T{}, items...), Columns(rows...))
+}
+
+// PrintEach prints items as they come: as a JSON array, an object a line where they follow live
+// output, or the text that plain gives.
+func PrintEach[T any](c *Call, items iter.Seq2[T, error], follow bool, plain func(T) string) (err error) {
+	out := &batcher{w: bufio.NewWriterSize(c.Stdout, 32<<10)}
+	array, separator := c.JSON && !follow, ""
+	if array {
+		_, _ = io.WriteString(out, "[") // the first failure sticks, until Flush
+	}
+	for item, failed := range items {
+		if err = failed; err == nil && c.JSON {
+			_, _ = io.WriteString(out, separator)
+			err = encode(out, item)
+		} else if err == nil {
+			_, err = io.WriteString(out, plain(item))
+		}
+		if err != nil {
+			break
+		}
+		if array {
+			separator = ","
+		}
+	}
+	if array {
+		_, _ = io.WriteString(out, "]\n")
+	}
+	if flushed := out.Flush(); err == nil {
+		return flushed
+	}
+	return err
+}
+
+// A batcher makes large writes of small ones, and holds none back for longer than a person notices.
+type batcher struct {
+	mu  sync.Mutex
+	w   *bufio.Writer
+	due bool
+}
+
+func (b *batcher) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.due {
+		b.due = true
+		time.AfterFunc(5*time.Millisecond, func() { _ = b.Flush() }) // the next write reports a failure
+	}
+	return b.w.Write(p)
+}
+
+func (b *batcher) Flush() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.due = false
+	return b.w.Flush()
+}
+
+const (
+	// MaxAgentOutput is how much one command prints for an agent.
+	MaxAgentOutput = 256 << 10
+	// agentRows is how many lines, matches or events an agent gets unless it asks for another number.
+	agentRows = 200
+)
+
+// rows is how many rows to print: those asked for, or else usual.
+func (c *Call) rows(asked uint, usual int) int {
+	switch {
+	case asked > 0:
+		return int(min(asked, 1<<30))
+	case c.IsAgent():
+		return agentRows
+	default:
+		return usual
+	}
+}
+
+type bounded struct {
+	io.Writer
+	left int
+}
+
+func (b *bounded) Write(p []byte) (int, error) {
+	n, err := b.Writer.Write(p[:min(len(p), b.left)])
+	if b.left -= n; err == nil && n < len(p) {
+		err = fmt.Errorf("the output is cut at %s, an agent's limit: ask for less", config.Size(MaxAgentOutput))
+	}
+	return n, err
+}

@@ -1,0 +1,134 @@
+package command
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/alecthomas/kong"
+)
+
+// MaxLine is the longest command line, in bytes.
+const MaxLine = 64 << 10
+
+// A Word is one word of a command line, and how it was written there.
+type Word struct{ Text, Written string }
+
+// Words makes words of arguments that are apart already.
+func Words(args ...string) (words []Word) {
+	for _, arg := range args {
+		words = append(words, Word{arg, arg})
+	}
+	return words
+}
+
+func texts(words []Word) (list []string) {
+	for _, w := range words {
+		list = append(list, w.Text)
+	}
+	return list
+}
+
+// Split divides a command line. A JSON array is taken word for word. Otherwise quotes work as in a
+// shell where they begin a word or follow "=", and nothing else is special: "isn't" and \d+ need none.
+func Split(line string) (words []Word, err error) {
+	if len(line) > MaxLine {
+		return nil, Usagef("the command line is over %d bytes", MaxLine)
+	}
+	var args []string
+	if json.Unmarshal([]byte(line), &args) == nil {
+		return Words(args...), nil
+	}
+	for {
+		if line = strings.TrimLeft(line, blanks); line == "" {
+			return words, nil
+		}
+		word, err := firstWord(line)
+		if err != nil {
+			return nil, err
+		}
+		words, line = append(words, word), line[len(word.Written):]
+	}
+}
+
+const blanks = " \t\r\n"
+
+func firstWord(line string) (Word, error) {
+	var text []byte
+	var open byte
+	shellLike, i := false, 0
+	for ; i < len(line) && (open != 0 || !strings.Contains(blanks, line[i:i+1])); i++ {
+		switch b := line[i]; {
+		case b == open && open != 0:
+			open = 0
+		case open == 0 && (b == '"' || b == '\'') && (shellLike || i == 0 || line[i-1] == '='):
+			open, shellLike = b, true
+		case b == '\\' && shellLike && i+1 < len(line) && (open == 0 || open == '"' && strings.Contains(`"\`, line[i+1:i+2])):
+			i++
+			text = append(text, line[i])
+		default:
+			text = append(text, b)
+		}
+	}
+	if open != 0 {
+		return Word{}, Usagef("a %c is never closed", open)
+	}
+	return Word{string(text), line[:i]}, nil
+}
+
+// arguments puts words in the order that kong takes: flags, "--", and arguments with any phrase
+// joined up. Within a phrase, only flags of ours that end the line are flags.
+func arguments(grammar *kong.Node, words []Word) (flags, rest []string) {
+	phraseAt := slices.IndexFunc(grammar.Positional, func(arg *kong.Positional) bool { return arg.Tag.Has("phrase") })
+	var args []Word
+	for len(words) > 0 {
+		inPhrase := phraseAt >= 0 && len(args) > phraseAt
+		switch flag, n := firstFlag(grammar, words); {
+		case words[0].Written == "--" && !inPhrase:
+			args, words = append(args, words[1:]...), nil
+		case n > 0 && (!inPhrase || onlyFlags(grammar, words)):
+			flags, words = append(flags, flag), words[n:]
+		case strings.HasPrefix(words[0].Written, "-") && !inPhrase:
+			flags, words = append(flags, words[0].Text), words[1:] // for kong to explain
+		default:
+			args, words = append(args, words[0]), words[1:]
+		}
+	}
+	if phraseAt >= 0 && len(args) > phraseAt+1 {
+		var written []string
+		for _, w := range args[phraseAt:] {
+			written = append(written, w.Written)
+		}
+		args = append(args[:phraseAt], Words(strings.Join(written, " "))...)
+	}
+	if len(args) == 0 {
+		return flags, nil
+	}
+	return flags, append([]string{"--"}, texts(args)...)
+}
+
+var dateAndTime = regexp.MustCompile(`\d-\d\d-\d\d \d\d?:\d\d(:\d\d)?$`)
+
+// firstFlag returns, as one argument, the flag that words begin with, and how many words it takes.
+func firstFlag(grammar *kong.Node, words []Word) (arg string, n int) {
+	name, _, hasValue := strings.Cut(words[0].Written, "=")
+	i := slices.IndexFunc(grammar.Flags, func(f *kong.Flag) bool { return name == "--"+f.Name || name == "-"+string(f.Short) })
+	if i < 0 {
+		return "", 0
+	}
+	if arg, n = words[0].Text, 1; !hasValue && !grammar.Flags[i].IsBool() && len(words) > 1 {
+		arg, n = "--"+grammar.Flags[i].Name+"="+words[1].Text, 2
+	}
+	if len(words) > n && dateAndTime.MatchString(arg+" "+words[n].Text) { // ssh dropped their quotes
+		return arg + " " + words[n].Text, n + 1
+	}
+	return arg, n
+}
+
+func onlyFlags(grammar *kong.Node, words []Word) bool {
+	for n := 1; n > 0 && len(words) > 0; words = words[n:] {
+		_, n = firstFlag(grammar, words)
+	}
+	return len(words) == 0
+}
