@@ -2,12 +2,18 @@ package systemd
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"consoled/internal/config"
+	"consoled/ports"
+	"consoled/ports/line"
 )
 
 const (
@@ -17,34 +23,35 @@ const (
 	ttyBuffer = 4096 - 128
 	// maxEarlyOutput bounds what is read from one stored tty before its port takes it.
 	maxEarlyOutput = 1 << 20
+	// claimTime is how long a stored tty waits for a port. Other programs cannot lock it until then.
+	claimTime = time.Minute
 )
 
-// An Inherited is a tty that stayed open while the daemon was away.
-type Inherited struct {
-	FD     int    // the caller's to close
-	Output []byte // what the device has printed since; anything later is still to be read from FD
-	Gap    bool   // some output may be missing
+// A backlog is what a device printed between two runs.
+type backlog struct {
+	output bytes.Buffer
+	gap    bool
 }
 
 // An inheritance reads a stored tty until its port is ready to.
 type inheritance struct {
-	file   *os.File
-	full   bool // the kernel's buffer was, when this run began
-	output bytes.Buffer
-	done   chan struct{}
+	backlog
+	file *os.File
+	done chan struct{}
 }
 
 func inherit(file *os.File) *inheritance {
 	in := &inheritance{file: file, done: make(chan struct{})}
 	in.control(func(fd int) {
 		unread, _ := unix.IoctlGetInt(fd, unix.TIOCINQ) // a tty that has hung up has none
-		in.full = unread >= ttyBuffer
+		in.gap = unread >= ttyBuffer
 	})
 	interruptible := file.SetReadDeadline(time.Time{}) == nil
 	go func() {
 		defer close(in.done)
 		if interruptible {
-			_, _ = in.output.ReadFrom(io.LimitReader(file, maxEarlyOutput)) // ends at Take, or at an unplug
+			n, _ := in.output.ReadFrom(io.LimitReader(file, maxEarlyOutput)) // ends at take, or at an unplug
+			in.gap = in.gap || n == maxEarlyOutput
 		}
 	}()
 	return in
@@ -57,75 +64,88 @@ func (in *inheritance) control(use func(fd int)) {
 	}
 }
 
-// storeName names a tty by its device number, which the kernel gives no other while it is held open.
-func storeName(stat *unix.Stat_t) string {
-	return fmt.Sprintf("%s%d-%d", ttyPrefix, unix.Major(stat.Rdev), unix.Minor(stat.Rdev))
-}
-
-// Take returns the tty at path if the last run left it in the store, where it also stays.
-func (s *Service) Take(path string) (Inherited, bool) {
-	var stat unix.Stat_t
-	if unix.Stat(path, &stat) != nil {
-		return Inherited{}, false
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	name := storeName(&stat)
-	in, ok := s.waiting[name]
-	if !ok {
-		return Inherited{}, false
-	}
-	delete(s.waiting, name)
+// take ends the reading, and makes a line of the tty.
+func (in *inheritance) take(path string, settings config.Line) (*line.TTY, error) {
 	defer in.file.Close()
 	_ = in.file.SetReadDeadline(time.Now()) // fails only where nothing is reading
 	<-in.done
-
-	tty := Inherited{FD: -1, Output: in.output.Bytes(), Gap: in.full || in.output.Len() == maxEarlyOutput}
-	in.control(func(fd int) {
-		if _, hungUp := unix.IoctlGetTermios(fd, unix.TCGETS); hungUp == nil {
-			tty.FD, _ = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0) // -1 on failure
-		}
-	})
-	if tty.FD < 0 {
-		s.removeLocked(name)
-		return Inherited{}, false
+	fd, err := -1, os.ErrClosed
+	in.control(func(held int) { fd, err = unix.FcntlInt(uintptr(held), unix.F_DUPFD_CLOEXEC, 0) })
+	if err != nil {
+		return nil, err
 	}
-	return tty, true
+	return line.Adopt(fd, path, settings)
 }
 
-// Keep has systemd hold a tty open, so that a restart drops no DTR and loses no output.
-// Call release when the port gives the tty up for good, and not when the daemon stops.
-func (s *Service) Keep(fd int) (release func()) {
+// Open is ports.OpenLine with systemd holding each tty open too, so that a restart drops no DTR
+// and loses no output.
+func (s *Service) Open(ctx context.Context, path string, settings config.Port) (line.Line, error) {
 	var stat unix.Stat_t
-	if !s.Supervised() || unix.Fstat(fd, &stat) != nil {
-		return func() {}
+	if !s.supervised() || unix.Stat(path, &stat) != nil {
+		return ports.OpenLine(ctx, path, settings)
 	}
+	// The kernel gives a device's number to no other while it is held open.
+	name := fmt.Sprintf("%s%d-%d", ttyPrefix, unix.Major(stat.Rdev), unix.Minor(stat.Rdev))
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	name := storeName(&stat)
-	if !s.stored[name] {
-		s.stored[name] = true
+	in := s.waiting[name]
+	delete(s.waiting, name)
+	s.mu.Unlock()
+
+	t := &storedTTY{release: func() {
+		if !errors.Is(context.Cause(ctx), ports.ErrStopping) {
+			s.release(name)
+		}
+	}}
+	var err error
+	if in != nil {
+		if t.TTY, err = in.take(path, settings.Line); err != nil {
+			t.release() // or its lock would refuse the next attempt
+			return nil, err
+		}
+		t.backlog = in.backlog
+		return t, nil
+	}
+	if t.TTY, err = line.Open(path, settings.Line); err != nil {
+		return nil, err
+	}
+	return t, t.Control(func(fd int) error {
 		s.notify("FDSTORE=1\nFDNAME="+name, fd)
-	}
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.removeLocked(name)
-	}
+		return nil
+	})
 }
 
-// ReleaseUntaken closes the stored ttys that are no port's any more, so that other programs can lock them.
-func (s *Service) ReleaseUntaken() {
+func (s *Service) release(name string) { s.notify("FDSTOREREMOVE=1\nFDNAME=" + name) }
+
+// releaseUnclaimed closes the stored ttys that are no port's any more.
+func (s *Service) releaseUnclaimed() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for name, in := range s.waiting {
 		in.file.Close()
-		s.removeLocked(name)
+		s.release(name)
 	}
 	clear(s.waiting)
 }
 
-func (s *Service) removeLocked(name string) {
-	delete(s.stored, name)
-	s.notify("FDSTOREREMOVE=1\nFDNAME=" + name)
+// A storedTTY gives its backlog first, and leaves the store on Close unless the daemon is stopping.
+type storedTTY struct {
+	*line.TTY
+	backlog
+	release func()
+}
+
+func (t *storedTTY) Read(p []byte) (int, error) {
+	if t.output.Len() > 0 {
+		return t.output.Read(p)
+	}
+	gap := t.gap
+	if t.backlog = (backlog{}); gap {
+		return 0, fmt.Errorf("%w or just before: the restart outlasted the kernel's buffer", line.ErrGap)
+	}
+	return t.TTY.Read(p)
+}
+
+func (t *storedTTY) Close() error {
+	defer t.release()
+	return t.TTY.Close()
 }

@@ -5,6 +5,7 @@ package systemd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -28,7 +29,6 @@ type Service struct {
 	mu      sync.Mutex
 	sockets []*os.File
 	waiting map[string]*inheritance // stored ttys that no port has taken yet
-	stored  map[string]bool         // the names in systemd's store
 	status  string
 }
 
@@ -42,13 +42,16 @@ func Connect() *Service {
 }
 
 func newService(socket string, files []*os.File) *Service {
-	s := &Service{socket: socket, waiting: map[string]*inheritance{}, stored: map[string]bool{}}
+	s := &Service{socket: socket, waiting: map[string]*inheritance{}}
 	for _, file := range files {
 		if strings.HasPrefix(file.Name(), ttyPrefix) {
-			s.waiting[file.Name()], s.stored[file.Name()] = inherit(file), true
+			s.waiting[file.Name()] = inherit(file)
 		} else {
 			s.sockets = append(s.sockets, file)
 		}
+	}
+	if len(s.waiting) > 0 {
+		time.AfterFunc(claimTime, s.releaseUnclaimed)
 	}
 	return s
 }
@@ -70,8 +73,7 @@ func (s *Service) Listeners() ([]net.Listener, error) {
 	return listeners, nil
 }
 
-// Supervised reports whether systemd is listening.
-func (s *Service) Supervised() bool { return s.socket != "" }
+func (s *Service) supervised() bool { return s.socket != "" }
 
 // Ready says that starting, or a reload, is over.
 func (s *Service) Ready() { s.notify(daemon.SdNotifyReady) }
@@ -117,7 +119,7 @@ func (s *Service) FeedWatchdog(ctx context.Context, serving func(context.Context
 
 // notify sends one message. go-systemd's own SdNotify cannot attach descriptors.
 func (s *Service) notify(message string, fds ...int) {
-	if !s.Supervised() {
+	if !s.supervised() {
 		return
 	}
 	var rights []byte
@@ -127,7 +129,7 @@ func (s *Service) notify(message string, fds ...int) {
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err == nil {
 		defer unix.Close(fd)
-		for err = unix.EINTR; err == unix.EINTR; { //nolint:errorlint // a bare errno
+		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
 			err = unix.Sendmsg(fd, []byte(message), rights, &unix.SockaddrUnix{Name: s.socket}, unix.MSG_NOSIGNAL)
 		}
 	}

@@ -17,7 +17,10 @@ import (
 	"github.com/coreos/go-systemd/v22/journal"
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
-	"golang.org/x/term"
+
+	"consoled/internal/config"
+	"consoled/ports"
+	"consoled/ports/line"
 )
 
 func must[T any](v T, err error) T {
@@ -25,6 +28,10 @@ func must[T any](v T, err error) T {
 		panic(err)
 	}
 	return v
+}
+
+func portSettings() config.Port {
+	return must(config.Decode[config.Port](config.Values{"baud": 9600}))
 }
 
 // A manager is systemd's end of the notification socket.
@@ -65,10 +72,9 @@ func (m manager) stored() (*os.File, string, *os.File) {
 	}
 	defer tty.Close()
 	m.t.Cleanup(func() { device.Close() })
-	fd := must(unix.Open(tty.Name(), unix.O_RDWR|unix.O_NOCTTY|unix.O_NONBLOCK, 0))
-	defer unix.Close(fd)
-	must(term.MakeRaw(fd))
-	m.start().Keep(fd)
+	ctx, stop := context.WithCancelCause(m.t.Context())
+	defer must(m.start().Open(ctx, tty.Name(), portSettings())).Close()
+	stop(ports.ErrStopping)
 	return device, tty.Name(), m.expect("FDSTORE=1\nFDNAME=tty-")
 }
 
@@ -125,22 +131,24 @@ func TestOutputDuringARestartIsKept(t *testing.T) {
 		s := m.start(file)
 		starting := strings.Repeat("y", 100_000) // blocks unless it is being read
 		must(device.WriteString(starting))
-		tty, ok := s.Take(path)
-		if !ok || tty.Gap != gap {
-			t.Fatalf("%d bytes: taken %v, gap %v", size, ok, tty.Gap)
+		tty := must(s.Open(t.Context(), path, portSettings()))
+		must(device.WriteString("live"))
+
+		var got []byte
+		marked := false
+		for buf := make([]byte, 4096); !bytes.HasSuffix(got, []byte("live")); {
+			n, err := tty.Read(buf)
+			if got = append(got, buf[:n]...); errors.Is(err, line.ErrGap) {
+				marked = true
+			} else if err != nil {
+				t.Fatal(err)
+			}
 		}
-		line := os.NewFile(uintptr(tty.FD), path)
-		rest := make([]byte, len(away+starting)-len(tty.Output))
-		must(io.ReadFull(line, rest))
-		if string(tty.Output)+string(rest) != away+starting {
-			t.Errorf("%d bytes: the output differs", size)
+		if string(got) != away+starting+"live" || marked != gap {
+			t.Errorf("%d bytes while away: read %d in all, gap %v", size, len(got), marked)
 		}
-		if _, ok := s.Take(path); ok {
-			t.Error("taken twice")
-		}
-		s.Keep(tty.FD)() // it is in the store already, so only the release is sent
-		m.expect("FDSTOREREMOVE=1\nFDNAME=" + file.Name())
-		line.Close()
+		tty.Close()
+		m.expect("FDSTOREREMOVE=1\nFDNAME=" + file.Name()) // and nothing since the first run's FDSTORE
 	}
 }
 
@@ -148,11 +156,12 @@ func TestATTYThatIsNoPortIsReleased(t *testing.T) {
 	m := newManager(t)
 	_, path, file := m.stored()
 	s := m.start(file)
-	s.ReleaseUntaken()
-	m.expect("FDSTOREREMOVE=1\nFDNAME=" + file.Name())
-	if _, ok := s.Take(path); ok {
-		t.Error("taken after its release")
+	if _, err := line.Open(path, portSettings().Line); err == nil {
+		t.Fatal("a stored tty is not locked")
 	}
+	s.releaseUnclaimed()
+	m.expect("FDSTOREREMOVE=1\nFDNAME=" + file.Name())
+	must(line.Open(path, portSettings().Line)).Close()
 }
 
 func TestSocketActivation(t *testing.T) {
