@@ -143,8 +143,12 @@ type Reply struct {
 	Question string       `json:"question"`
 	Steps    []guard.Step `json:"steps"`
 	Flaw     string       `json:"flaw,omitempty"`
-	// Hostname is that of the device which the steps are for.
-	Hostname string `json:"-"`
+	hostname string       // of the device that the steps are for
+}
+
+// Draft is the reply's plan, for the guard.
+func (r Reply) Draft() guard.Draft {
+	return guard.Draft{Steps: r.Steps, Source: r.Engine, Hostname: r.hostname}
 }
 
 // Ask puts a question, or "" for an analysis, and passes on the answer as it arrives.
@@ -223,7 +227,7 @@ func (o *Observer) digest(raw model.Reply, s Scope, infos []ports.Info) (reply R
 	if len(infos) == 1 {
 		device = infos[0].Status
 	}
-	reply.Steps, reply.Hostname = guard.Review(o.Dialects, device, s.Platform, steps), device.Hostname
+	reply.Steps, reply.hostname = guard.Review(o.Dialects, device, s.Platform, steps), device.Hostname
 	for _, step := range reply.Steps {
 		if step.Level > step.Claimed {
 			raised++

@@ -106,9 +106,7 @@ func (s Showing) Lines(confirm string) []string {
 		text.Safe(fmt.Sprintf("Proposal %s by %s", s.ID, by)),
 		text.Safe(fmt.Sprintf("for port %s, host %s, %s", s.Port, cmp.Or(s.Hostname, "unknown"), prompt)),
 	}
-	for i, step := range s.Steps {
-		lines = append(lines, step.Lines(i+1)...)
-	}
+	lines = append(lines, Lines(s.Steps)...)
 	if confirm += " " + s.Code; s.Word != "" {
 		confirm += " " + s.Word
 	}

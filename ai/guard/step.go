@@ -64,6 +64,14 @@ func (s Step) Obstacle() string {
 	return ""
 }
 
+// Lines shows steps as a numbered list, safe to print.
+func Lines(steps []Step) (lines []string) {
+	for i, step := range steps {
+		lines = append(lines, step.Lines(i+1)...)
+	}
+	return lines
+}
+
 // Lines shows the step as the nth of a list.
 func (s Step) Lines(n int) []string {
 	command := text.Safe(s.Command)

@@ -143,7 +143,7 @@ func (w *Workspace) replied(reply ai.Reply, err error) {
 		w.say(Question, "%s", reply.Question)
 	}
 	if len(reply.Steps) > 0 {
-		w.offer(plan{steps: reply.Steps, source: reply.Engine, hostname: reply.Hostname})
+		w.offer(reply.Draft())
 	} else if reply.Answer+reply.Question+reply.Flaw == "" {
 		w.say(Info, "The model had nothing to say.")
 	}
@@ -183,7 +183,7 @@ func (w *Workspace) suggest() {
 	}
 	w.fresh = slices.DeleteFunc(w.fresh, func(e event.Event) bool { return time.Since(e.Time) > freshFor })
 	reply := w.options.Observer.Advise(w.scope, w.fresh)
-	if len(reply.Steps) > 0 && !slices.Equal(reply.Steps, w.plan.steps) {
-		w.offer(plan{steps: reply.Steps, source: reply.Engine, hostname: reply.Hostname})
+	if len(reply.Steps) > 0 && !slices.Equal(reply.Steps, w.plan.Steps) {
+		w.offer(reply.Draft())
 	}
 }

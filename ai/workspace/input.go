@@ -170,7 +170,7 @@ func (w *Workspace) clear(string) error {
 	w.abandon()
 	w.drop()
 	w.options.Observer.Clear(w.scope)
-	w.plan, w.fresh = plan{}, nil
+	w.plan, w.fresh = guard.Draft{}, nil
 	w.emit(Entry{Kind: Clear})
 	return nil
 }

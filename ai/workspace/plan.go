@@ -16,12 +16,6 @@ const MaxRounds = 5
 
 var errUnguarded = errors.New("guarded commands are off, so nothing was staged: turn them on with :config on")
 
-// A plan is the engine's latest steps. Sent marks those that have run.
-type plan struct {
-	steps            []guard.Step
-	source, hostname string
-}
-
 // A proposal is the workspace's one group at the guard.
 type proposal struct {
 	id      string
@@ -39,13 +33,10 @@ func (p *proposal) changes() <-chan struct{} {
 }
 
 // offer shows a plan, and starts as much of it as the policy covers.
-func (w *Workspace) offer(p plan) {
+func (w *Workspace) offer(p guard.Draft) {
 	w.plan = p
-	lines := []string{"Plan, from " + p.source + ":"}
-	for i, step := range p.steps {
-		lines = append(lines, step.Lines(i+1)...)
-	}
-	covered := w.status.Policy.Covers(p.steps)
+	lines := append([]string{"Plan, from " + p.Source + ":"}, guard.Lines(p.Steps)...)
+	covered := w.status.Policy.Covers(p.Steps)
 	switch {
 	case w.port() == nil || !w.options.Party.Powers(w.port()).Approve:
 		covered = 0
@@ -55,20 +46,21 @@ func (w *Workspace) offer(p plan) {
 		covered, lines = 0, append(lines, "To run it: :run N, :run safe or :run all.")
 	case w.rounds >= MaxRounds:
 		covered, lines = 0, append(lines, "No more runs unasked until you go on: :run N, :run safe or :run all.")
-	case covered < len(p.steps):
+	case covered < len(p.Steps):
 		lines = append(lines, fmt.Sprintf("From step %d on, it waits for :run.", covered+1))
 	}
-	w.emit(Entry{Kind: Plan, Text: strings.Join(lines, "\n"), Steps: slices.Clone(p.steps)})
+	w.emit(Entry{Kind: Plan, Text: strings.Join(lines, "\n"), Steps: slices.Clone(p.Steps)})
 	if covered > 0 {
 		w.rounds++
-		if err := w.stage(guard.Draft{Steps: p.steps[:covered], Source: p.source, Hostname: p.hostname}); err != nil {
+		p.Steps = p.Steps[:covered]
+		if err := w.stage(p); err != nil {
 			w.say(Error, "%v", err)
 		}
 	}
 }
 
 func (w *Workspace) runPlan(which string) error {
-	steps := slices.Clone(w.plan.steps)
+	steps := slices.Clone(w.plan.Steps)
 	n, notNumber := strconv.Atoi(which)
 	switch which = strings.ToLower(which); {
 	case notNumber != nil && which != "safe" && which != "all":
@@ -87,7 +79,7 @@ func (w *Workspace) runPlan(which string) error {
 	if len(steps) == 0 {
 		return errors.New("no such step is left to run; :run N runs one again")
 	}
-	return w.stage(guard.Draft{Steps: steps, Source: w.plan.source, Hostname: w.plan.hostname, Chosen: true})
+	return w.stage(guard.Draft{Steps: steps, Source: w.plan.Source, Hostname: w.plan.Hostname, Chosen: true})
 }
 
 func (w *Workspace) apply(command string) error {
@@ -185,8 +177,8 @@ func (w *Workspace) follow() {
 		if output := strings.TrimRight(step.Output, "\n"); output != "" {
 			w.say(Output, "%s", output)
 		}
-		if i := slices.IndexFunc(w.plan.steps, func(s guard.Step) bool { return s.Command == step.Command && !s.Sent }); i >= 0 {
-			w.plan.steps[i].Sent = true
+		if i := slices.IndexFunc(w.plan.Steps, func(s guard.Step) bool { return s.Command == step.Command && !s.Sent }); i >= 0 {
+			w.plan.Steps[i].Sent = true
 		}
 	}
 	if err == nil && !now.State.Ended() {

@@ -99,7 +99,7 @@ type Workspace struct {
 	request  *request
 	cadence  cadence
 	fresh    []event.Event // since the last plan ran
-	plan     plan
+	plan     guard.Draft   // the engine's latest; Sent marks the steps that have run
 	proposal *proposal
 	rounds   int // plans run unasked since the user's last line
 }
