@@ -69,5 +69,5 @@ func (o *Observer) explain(ctx context.Context, port Watched, cause event.Event)
 	}
 	// The time keeps one explanation from folding into the last.
 	subject := fmt.Sprintf("%s at %s", cause.Kind, cause.Time.Local().Format(time.TimeOnly))
-	port.Raise(event.Event{Kind: event.Explanation, Time: time.Now(), Subject: subject, Line: cause.Line, Note: note, Count: 1})
+	port.Raise(event.Event{Kind: event.Explanation, Time: time.Now(), Subject: subject, Note: note, Count: 1})
 }

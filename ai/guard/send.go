@@ -68,7 +68,7 @@ func (g *Guard) prepare(e *entry, a approval) (_ *run, err error) {
 	a.steps = slices.Clone(a.steps)
 	r := &run{approval: a, entry: e, client: client, host: info.Hostname, room: MaxOutput}
 	r.driver = drive.New(client, client.Tracker(nil), g.options.Dialects)
-	r.driver.Patience = maxSilence
+	r.driver.Patience, r.driver.Return = maxSilence, info.Settings.Return()
 	_, err = r.driver.Ready()
 	return r, err
 }

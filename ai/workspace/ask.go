@@ -132,7 +132,7 @@ func (w *Workspace) replied(reply ai.Reply, err error) {
 		w.say(Error, "%v", err)
 		if remote && w.status.Auto {
 			w.status.Auto = false
-			w.say(Warning, "Automatic analysis is off until :auto on.")
+			w.say(Warning, "Automatic analysis is off until :auto on. For the built-in rules, which need no network: :model none.")
 		}
 		return
 	}
