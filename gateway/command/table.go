@@ -47,6 +47,7 @@ func All(version string) Table {
 		portCommands(),
 		consoleCommands(),
 		historyCommands(),
+		observerCommands(),
 		recordingCommands(),
 		powerCommands(),
 		userCommands(),
