@@ -1,3 +1,5 @@
+//go:build interop
+
 package redact_test
 
 import (
@@ -6,15 +8,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"consoled/ports/dialect"
-	"consoled/ports/redact"
 )
 
 func TestCorpus(t *testing.T) {
 	dir := os.Getenv("CONSOLED_CORPUS")
 	if dir == "" {
-		t.Skip("CONSOLED_CORPUS is not set")
+		t.Fatal("set CONSOLED_CORPUS to the directory of the corpus")
 	}
 	data, err := os.ReadFile(filepath.Join(dir, "secrets.jsonl"))
 	if err != nil {
@@ -49,13 +48,4 @@ func TestCorpus(t *testing.T) {
 	if secrets == 0 || leaked*100 > secrets || lost*100 > 3*keeps {
 		t.Error("want 99% removed and 97% kept")
 	}
-}
-
-func builtIn(t testing.TB) *redact.Rules {
-	t.Helper()
-	set, err := dialect.Load("")
-	if err != nil {
-		t.Fatal(err)
-	}
-	return redact.New(set, []byte("key"))
 }

@@ -14,6 +14,15 @@ import (
 	"consoled/ports/redact"
 )
 
+func builtIn(t testing.TB) *redact.Rules {
+	t.Helper()
+	set, err := dialect.Load("")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return redact.New(set, []byte("key"))
+}
+
 // examples yields each paragraph of the file, in which «» mark the secrets.
 func examples(t testing.TB) []string {
 	data, err := os.ReadFile("testdata/examples.txt")
