@@ -1,3 +1,5 @@
+//go:build interop
+
 package risk_test
 
 import (
@@ -13,7 +15,7 @@ import (
 func TestCorpus(t *testing.T) {
 	dir := os.Getenv("CONSOLED_CORPUS")
 	if dir == "" {
-		t.Skip("CONSOLED_CORPUS is not set")
+		t.Fatal("set CONSOLED_CORPUS to the directory of the corpus")
 	}
 	data, err := os.ReadFile(filepath.Join(dir, "commands.tsv"))
 	if err != nil {
@@ -44,13 +46,4 @@ func TestCorpus(t *testing.T) {
 			t.Errorf("%v: fewer than %d%% recognised", label, percent)
 		}
 	}
-}
-
-func load(t testing.TB) *dialect.Set {
-	t.Helper()
-	set, err := dialect.Load("")
-	if err != nil {
-		t.Fatal(err)
-	}
-	return set
 }

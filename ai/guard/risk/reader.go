@@ -48,17 +48,17 @@ func (r reader) command(words []word) (got reading, wrapper bool) {
 		got.recognised = true
 		return got, false
 	}
-	if got, wrapper = r.tables(r.grammar.tables(r.mode), words); got.Reason == "" {
-		got = r.guess(words)
+	if got, wrapper = r.tables(r.grammar.tables(r.mode), words); got.Reason == "" || got.Level == Unknown {
+		got.add(r.guess(words))
 	}
 	return got, wrapper
 }
 
-// guess rates a command that no table knows, by every word in it, quoted or not.
+// guess rates a command that the tables do not explain, by every word in it, quoted or not.
 func (r reader) guess(command []word) reading {
 	var words []word
 	for _, w := range command {
-		for text := range strings.FieldsFuncSeq(w.text, func(c rune) bool { return strings.ContainsRune(" ;&|()`'\"", c) }) {
+		for text := range strings.FieldsFuncSeq(w.text, func(c rune) bool { return strings.ContainsRune(" ;&|()`'\",=", c) }) {
 			words = append(words, word{text: text})
 		}
 	}
@@ -93,7 +93,7 @@ func (r reader) rules(all []dialect.CommandRules, words []word) (got reading, wr
 	var hinges bool // some rule looks at this command's arguments
 	note := func(pattern string) {
 		first, _, more := strings.Cut(pattern, " ")
-		hinges = hinges || opaque && more && slices.Contains(r.grammar.match(first, words), 1)
+		hinges = hinges || opaque && more && first != "..." && slices.Contains(r.grammar.match(first, words), 1)
 	}
 	for _, rules := range all {
 		for rating, patterns := range ratings(rules) {

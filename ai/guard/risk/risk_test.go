@@ -14,6 +14,15 @@ import (
 	"consoled/ports/dialect"
 )
 
+func load(t testing.TB) *dialect.Set {
+	t.Helper()
+	set, err := dialect.Load("")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return set
+}
+
 type example struct {
 	platform   string
 	mode       dialect.State

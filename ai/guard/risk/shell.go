@@ -58,6 +58,9 @@ func (r reader) shell(line string) (got reading) {
 func construct(node syntax.Node) (Level, string) {
 	switch node := node.(type) {
 	case *syntax.Stmt:
+		if node.Cmd == nil && slices.ContainsFunc(node.Redirs, func(to *syntax.Redirect) bool { return to.Op == syntax.RdrOut }) {
+			return Destructive, "empties a file"
+		}
 		if node.Background {
 			return Caution, "leaves a job running"
 		}
@@ -115,17 +118,20 @@ func call(assigns []*syntax.Assign, args []*syntax.Word) []word {
 	return words
 }
 
-// program takes a system directory off a command's name. Any other path names some other program.
+// program gives a command the name that patterns know it by: without a system directory (any other
+// path names some other program), and as $ if the shell has yet to work it out.
 func (r reader) program(words []word) []word {
 	if len(words) == 0 {
 		return nil
 	}
-	dir, name := path.Split(words[0].text)
-	if dir == "" || r.grammar.takes("<system-directory>", dir) == 0 {
-		return words
-	}
 	words = slices.Clone(words)
-	words[0].text = name
+	switch dir, name := path.Split(words[0].text); {
+	case strings.Contains(words[0].text, "=") || words[0].text == "?":
+	case words[0].opaque || strings.ContainsAny(name, "*?"):
+		words[0].text = "$"
+	case r.grammar.takes("<system-directory>", dir) > 0:
+		words[0].text = name
+	}
 	return words
 }
 
@@ -166,11 +172,12 @@ func unquote(w *syntax.Word) (got word) {
 }
 
 // expands reports whether unquoted text can become options or another directory's files.
-// A glob in the last element of a path cannot.
+// A glob cannot, if it is in the last element of a path or follows a letter.
 func expands(text string) bool {
 	dir, name := path.Split(text)
 	return strings.Contains(strings.ReplaceAll(text, "{}", ""), "{") || strings.ContainsAny(dir, "*?[") ||
-		dir == "" && text != "[" && strings.ContainsAny(name, "*?[")
+		dir == "" && text != "[" && strings.IndexAny(name, "*?[") == 0 ||
+		strings.HasPrefix(text, "-") && strings.ContainsAny(name, "*?[")
 }
 
 func unescape(s string, quoted bool) string {
