@@ -173,7 +173,7 @@ func (c *Client) lineLocked() (line.Line, error) {
 }
 
 // Send sends exact bytes, with the port's fixed delays, and waits while the device takes none.
-// What it could not send is never sent later.
+// What it could not send is never sent later. With no data it only says whether it could send.
 func (c *Client) Send(ctx context.Context, data []byte) error {
 	p := c.port
 	p.mu.Lock()
@@ -183,7 +183,7 @@ func (c *Client) Send(ctx context.Context, data []byte) error {
 		charDelay, lineDelay = 0, 0
 	}
 	if err == nil {
-		p.epoch++
+		p.epoch += uint64(min(len(data), 1))
 		p.sent += uint64(len(data))
 		c.typed = true
 	}

@@ -154,6 +154,9 @@ func (s *setPort) Run(c *Call) error {
 			}
 		}
 	}
+	if strings.EqualFold(fmt.Sprint(changes["baud"]), "auto") {
+		return s.findBaud(c, p, changes)
+	}
 	if s.Temporary {
 		_, err = p.Override(changes, c.User)
 	} else {

@@ -46,6 +46,7 @@ func All(version string) Table {
 	return slices.Concat(
 		portCommands(),
 		consoleCommands(),
+		scriptCommands(),
 		historyCommands(),
 		observerCommands(),
 		recordingCommands(),
