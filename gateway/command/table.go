@@ -154,11 +154,19 @@ type usageError struct{ error }
 // Usagef makes an error that gives the exit status 2.
 func Usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
+// Exit is the outcome of a command that has said all that it has to say.
+type Exit int
+
+func (e Exit) Error() string { return "" }
+
 // ExitStatus is 0 for nil, 2 for wrong usage, and else 1.
 func ExitStatus(err error) int {
+	var exit Exit
 	switch {
 	case err == nil:
 		return 0
+	case errors.As(err, &exit):
+		return int(exit)
 	case errors.As(err, new(usageError)):
 		return 2
 	default:

@@ -16,45 +16,41 @@ type Credential func(*Hub) (User, error)
 
 // Named is the credential of a user whom the operating system vouches for.
 func Named(name string) Credential {
-	return func(h *Hub) (User, error) {
-		user, ok := h.Lookup(name)
-		if !ok {
-			return user, fmt.Errorf("the user %s has been removed", name)
-		}
-		if user.Role == config.Agent && !h.Config().Agents.Enabled {
-			return user, ErrAgentsOff
-		}
-		return user, nil
-	}
+	return named(name, func(*Hub, User) bool { return true }, "")
 }
 
 // ErrAgentsOff refuses MCP and the agent role.
 var ErrAgentsOff = errors.New("agents are off: an admin can set enabled = true under [agents] in the config file")
 
-func (c Credential) and(holds func(*Hub, User) bool, otherwise string) Credential {
+func named(name string, holds func(*Hub, User) bool, otherwise string) Credential {
 	return func(h *Hub) (User, error) {
-		user, err := c(h)
-		if err == nil && !holds(h, user) {
-			err = errors.New(otherwise)
+		switch user, ok := h.Lookup(name); {
+		case !ok:
+			return user, fmt.Errorf("%s has been removed, or is not a user", name)
+		case !holds(h, user):
+			return user, errors.New(otherwise)
+		case user.Role == config.Agent && !h.Config().Agents.Enabled: // last, so that only its owner learns this
+			return user, ErrAgentsOff
+		default:
+			return user, nil
 		}
-		return user, err
 	}
 }
 
 // ByKey is the credential of a user's own key.
 func ByKey(name string, key ssh.PublicKey) Credential {
-	return Named(name).and(func(_ *Hub, u User) bool { return among(u.Keys, key) }, "your key has been removed")
+	return named(name, func(_ *Hub, u User) bool { return among(u.Keys, key) }, "your key has been removed")
 }
 
 // ByAuthority is the credential of a certificate, which the caller has checked, from this authority.
 func ByAuthority(name string, authority ssh.PublicKey) Credential {
-	return Named(name).and(func(h *Hub, _ User) bool { return among(h.Config().SSH.CAs, authority) },
+	return named(name, func(h *Hub, _ User) bool { return among(h.Config().SSH.CAs, authority) },
 		"your certificate's authority is no longer trusted")
 }
 
 // ByPassword is the credential of a password, which the caller has checked against hash.
 func ByPassword(name, hash string) Credential {
-	return Named(name).and(func(_ *Hub, u User) bool { return u.PasswordHash == hash }, "your password has been changed")
+	return named(name, func(_ *Hub, u User) bool { return u.PasswordHash == hash }, "your password has been changed")
 }
 
 // Owner is the credential of root, or of the daemon's own user, on this machine.

@@ -74,16 +74,14 @@ func (d *Doors) Apply(cfg *config.Config) (err error) {
 			delete(d.listeners, open)
 		}
 	}
-	// A console can be silent for months, so only keepalives free the keyboard of a client that has gone.
-	listen := net.ListenConfig{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 30 * time.Second, Interval: 10 * time.Second, Count: 3}}
 	for _, name := range cfg.PortNames() {
 		for _, want := range doorsOf(name, cfg.Ports[name]) {
 			if want.address == "" || d.listeners[want] != nil {
 				continue
 			}
-			listener, listenErr := listen.Listen(d.ctx, "tcp", string(want.address))
+			listener, listenErr := want.address.Listen("ports." + name + "." + string(want.protocol))
 			if listenErr != nil {
-				err = errors.Join(err, fmt.Errorf("the %s door of %s: %w", want.protocol, name, listenErr))
+				err = errors.Join(err, listenErr)
 				continue
 			}
 			d.listeners[want] = listener

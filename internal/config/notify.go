@@ -1,8 +1,6 @@
 package config
 
 import (
-	"consoled/internal/event"
-
 	"bytes"
 	"errors"
 	"fmt"
@@ -10,6 +8,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"consoled/internal/event"
 )
 
 // Metrics configures the Prometheus and health endpoint.

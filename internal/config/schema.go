@@ -20,6 +20,13 @@ type Setting struct {
 // Settings lists the keys of a table such as a Port or a whole Config, in order.
 func Settings(table any) []Setting { return settingsOf(reflect.ValueOf(table), "") }
 
+// Defaults lists every key of the config file, with its default.
+func Defaults() []Setting {
+	var c Config
+	c.defaults()
+	return Settings(c)
+}
+
 func settingsOf(table reflect.Value, prefix string) []Setting {
 	var list []Setting
 	for _, field := range fieldsOf(table.Type()) {

@@ -35,7 +35,7 @@ type exporter struct {
 }
 
 func (n *Notifier) startMetrics(ctx context.Context, workers *sync.WaitGroup, c config.Metrics) error {
-	listener, err := net.Listen("tcp", string(c.Listen))
+	listener, err := c.Listen.Listen("metrics.listen")
 	if err != nil {
 		return err
 	}

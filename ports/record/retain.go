@@ -3,6 +3,8 @@ package record
 import (
 	"cmp"
 	"context"
+	"errors"
+	"os"
 	"time"
 )
 
@@ -31,6 +33,9 @@ func (s *Store) keep() error {
 // retain removes segments, oldest first, until every limit holds.
 func (s *Store) retain() error {
 	free, err := s.opts.Free(s.dir)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil // nothing is recorded yet
+	}
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,117 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	gliderssh "github.com/gliderlabs/ssh"
+	"golang.org/x/crypto/ssh"
+
+	"consoled/gateway/session"
+)
+
+const (
+	// HandshakeTime is how long a client has to log in.
+	HandshakeTime = time.Minute
+	// A client that is silent for a keepalive is asked for a sign of life, and after deadAfter of them it is cut off.
+	keepalive = 15 * time.Second
+	deadAfter = 3
+	// farewell is how long the reason for an end may take to reach a client.
+	farewell = 2 * time.Second
+)
+
+// A conn is one client's connection, from before its login.
+type conn struct {
+	net.Conn
+	server *Server
+	from   string       // for people
+	origin netip.Prefix // for limits; zero on the local socket
+	ctx    context.Context
+	end    context.CancelCauseFunc // tells the user why, and then closes
+	heard  atomic.Bool
+
+	// The handshake sets these before any channel opens.
+	transport gliderssh.Context
+	proven    session.Credential // by the present attempt
+	target    string             // the port in the login name
+	session   *session.Session
+	refusal   error // why there is no session after a good login
+
+	// The server's mutex guards these.
+	loggedIn bool
+	refused  string // the last name that failed to log in
+	channels int
+}
+
+type connKey struct{}
+
+func connOf(ctx gliderssh.Context) *conn { return ctx.Value(connKey{}).(*conn) }
+
+func (s *Server) accept(transport gliderssh.Context, raw net.Conn) net.Conn {
+	c := &conn{Conn: raw, server: s, from: "local", transport: transport}
+	if tcp, ok := raw.RemoteAddr().(*net.TCPAddr); ok {
+		ip := tcp.AddrPort().Addr().Unmap()
+		c.from, c.origin = ip.String(), netip.PrefixFrom(ip, min(ip.BitLen(), 64)).Masked() // one IPv6 host has a whole /64
+	}
+	c.ctx, c.end = context.WithCancelCause(context.Background())
+	if !s.admit(c) {
+		return nil
+	}
+	transport.SetValue(connKey{}, c)
+	s.ssh.AddHostKey(s.hub.HostKey.Signer()) // a restore may have replaced it
+	go c.watch()
+	return c
+}
+
+func (c *conn) local() bool { return !c.origin.IsValid() }
+
+func (c *conn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	c.heard.Store(true)
+	return n, err
+}
+
+// SetDeadline does nothing: the library clears it at every read and write, and watch keeps the time.
+func (*conn) SetDeadline(time.Time) error { return nil }
+
+var errDisconnected = errors.New("the connection closed")
+
+func (c *conn) Close() error {
+	c.end(errDisconnected)
+	return c.Conn.Close()
+}
+
+// watch closes a connection that does not log in, has died, or has been ended.
+func (c *conn) watch() {
+	defer c.server.forget(c)
+	defer c.Close()
+	began, silent := time.Now(), 0
+	ticker := time.NewTicker(keepalive)
+	defer ticker.Stop()
+	for silent < deadAfter {
+		select {
+		case <-c.ctx.Done():
+			select {
+			case <-c.transport.Done():
+			case <-time.After(farewell):
+			}
+			return
+		case <-ticker.C:
+		}
+		client, loggedIn := c.transport.Value(gliderssh.ContextKeyConn).(*ssh.ServerConn)
+		switch {
+		case !loggedIn && time.Since(began) >= HandshakeTime:
+			return
+		case !loggedIn || c.heard.Swap(false) || c.local():
+			silent = 0
+		default:
+			if silent++; silent == 1 {
+				go client.SendRequest("keepalive@openssh.com", true, nil) //nolint:errcheck // any answer counts, by being read
+			}
+		}
+	}
+}
