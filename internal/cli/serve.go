@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"os/signal"
+
+	"golang.org/x/sys/unix"
+
+	"consoled/gateway/command"
+	"consoled/internal/daemon"
+	"consoled/internal/demo"
+)
+
+func serveCommands(version string, state State) command.Table {
+	return command.Table{
+		{
+			Name: "demo", Summary: "Try consoled on a simulated rack. It needs no hardware, key or config, and leaves nothing behind.",
+			Examples: []string{""}, New: func() command.Runner { return &runDemo{version: version} },
+		},
+		{
+			Name: "serve", Summary: "Run the server. SIGHUP reloads the config. --state DIR, or CONSOLED_STATE, names the state directory, " +
+				"here and for every command that talks to the server. Default: /var/lib/consoled for root, else ~/.local/state/consoled.",
+			Examples: []string{"", "--config consoled.toml --state ./state"}, New: func() command.Runner { return &serve{version: version, state: state} },
+		},
+		{Name: "check", Summary: "Check a config file.", Examples: []string{"--config consoled.toml"}, New: command.Of[check]},
+		{Name: "menu", Summary: "Open the menu on the server itself.", Examples: []string{""}, New: func() command.Runner { return &openMenu{state} }},
+	}
+}
+
+type serve struct {
+	ConfigFlag
+	version string
+	state   State
+}
+
+func (s *serve) Run(c *command.Call) error {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, unix.SIGHUP, unix.SIGINT, unix.SIGTERM)
+	signal.Ignore(unix.SIGPIPE) // the reader of the log may go away
+	log := slog.New(slog.NewTextHandler(c.Stderr, nil))
+	d, err := daemon.Start(daemon.Options{Config: s.source(), Dir: s.state.own(), Version: s.version, Log: log})
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	for <-signals == unix.SIGHUP {
+		if err := d.Reload(); err != nil {
+			log.Error("the reload failed, and what it could not change stays in force", "cause", err)
+		}
+	}
+	return nil
+}
+
+type check struct{ ConfigFlag }
+
+func (k *check) Run(c *command.Call) error {
+	source := k.source()
+	source.Optional = false
+	cfg, _, err := source.Load()
+	if err != nil {
+		return err
+	}
+	return c.Done(nil, "%s is valid; users: %d, ports: %d", source.Path, len(cfg.Users), len(cfg.Ports))
+}
+
+type openMenu struct{ state State }
+
+func (m *openMenu) Run(*command.Call) error { return m.state.run(nil) }
+
+type runDemo struct{ version string }
+
+func (r *runDemo) Run(c *command.Call) error {
+	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGHUP, unix.SIGINT, unix.SIGTERM, unix.SIGPIPE)
+	defer stop()
+	return demo.Run(r.version, func(d *demo.Demo) error {
+		c.Say("consoled is running on %s. Its devices are simulated. From a second terminal:", d.Addr())
+		c.Say("  %s", d.Login)
+		if !onTerminal() {
+			c.Say("There is no terminal here for the menu. Ctrl-C ends the demo.")
+			<-ctx.Done()
+			return nil
+		}
+		client, err := d.Dial()
+		if err != nil {
+			return err
+		}
+		defer context.AfterFunc(ctx, d.Close)()
+		defer c.Say("The demo has ended, and its files are removed.")
+		return runOn(client, nil)
+	})
+}
