@@ -1,0 +1,34 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+TAGS := interop,image,deb,model
+export CONSOLED_PYTHON ?= $(CURDIR)/build/venv/bin/python
+
+.PHONY: build demo test test-interop lint help always
+
+build: build/consoled ## Build build/consoled
+
+build/consoled: always
+	CGO_ENABLED=1 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o $@ ./cmd/consoled
+
+demo: build/consoled ## Run consoled on a simulated rack
+	@build/consoled demo
+
+test: ## Run the tests that need only Go and a C compiler
+	go test -race -parallel 8 ./...
+
+test-interop: $(CONSOLED_PYTHON) ## Run the tests against other programs, which .ci/install installs
+	go test -tags interop -count=1 -timeout 30m -parallel 4 ./...
+
+$(CURDIR)/build/venv/bin/python: test/requirements.txt
+	python3 -m venv build/venv
+	build/venv/bin/pip install -q -r $<
+	touch -h $@
+
+lint: ## Run gofmt, go vet and golangci-lint, on tests too
+	@! gofmt -l . | grep -v '^build/'
+	go vet -tags $(TAGS) ./...
+	go tool -modfile=tools/go.mod golangci-lint run
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' $(MAKEFILE_LIST) | expand -t 16
+
+include packaging/rules.mk image/rules.mk ai/rules.mk
