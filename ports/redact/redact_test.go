@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"consoled/internal/event"
 	"consoled/ports/dialect"
 	"consoled/ports/redact"
 )
@@ -104,6 +105,27 @@ func TestColours(t *testing.T) {
 	const marked = "add \x1b[32mpassword\x1b[m\x1b[33m=\x1b[m«swordfish»\x1b[m name=ann\x1b["
 	if got := builtIn(t).Text(unmarked(marked)); masked(got) != masked(marked) {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestOverprinting(t *testing.T) {
+	rules := builtIn(t)
+	for _, marked := range []string{
+		" --More-- \b\b\b   \b\b\b community «public» {",
+		"---(more 12%)---\r     \rrocommunity «public»",
+		"tacacs server a\r key «swordfish»\r timeout 3\r",
+	} {
+		if got := rules.Text(unmarked(marked)); masked(got) != masked(marked) {
+			t.Errorf("got %q", got)
+		}
+	}
+}
+
+func TestEvent(t *testing.T) {
+	const line = "logged command:enable secret swordfish"
+	got := builtIn(t).Event(event.Event{Line: line, Note: line})
+	if want := "logged command:enable secret █"; masked(got.Line) != want || got.Note != got.Line {
+		t.Errorf("got %+v", got)
 	}
 }
 

@@ -42,6 +42,7 @@ func (s *Stream) Line(line string) string {
 	}
 	text := line[:end]
 	spans := append(s.block.secrets(text), s.logical(text)...)
+	spans = append(spans, s.overprinted(text)...)
 	if s.wrapped && looksCut(text) {
 		spans = append(spans, span{0, len(strings.TrimRight(text, `";`))})
 	}
@@ -57,6 +58,21 @@ func (s *Stream) Line(line string) string {
 func looksCut(text string) bool {
 	return !strings.ContainsAny(text, " <") && strings.ContainsAny(text, "0123456789=") &&
 		!strings.ContainsAny(text[len(text)-1:], "#>]:")
+}
+
+// overprinted reads what follows a lone return or a backspace, as after a pager's prompt, as a line of its own.
+func (s *Stream) overprinted(text string) (spans []span) {
+	if strings.IndexByte(text, '\r') < 0 && strings.IndexByte(text, '\b') < 0 {
+		return nil
+	}
+	from := 0
+	for part := range strings.SplitSeq(strings.ReplaceAll(text, "\b", "\r"), "\r") {
+		for _, at := range s.match(part) {
+			spans = append(spans, span{from + at.from, from + at.to})
+		}
+		from += len(part) + 1
+	}
+	return spans
 }
 
 // logical finds the secrets in text, read as the next part of a line that backslashes continue.

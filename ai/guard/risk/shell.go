@@ -30,22 +30,19 @@ func (r reader) shell(line string) (got reading) {
 		case *syntax.DeclClause:
 			part, _ := r.command(append([]word{{text: node.Variant.Value}}, call(node.Args, nil)...))
 			got.add(part)
-		case *syntax.Redirect:
-			target := unquote(node.Word)
-			if node.Op != syntax.DplOut || strings.Trim(target.text, "0123456789-") != "" {
-				target.text = resolve(dir, target.text)
+		case *syntax.Stmt:
+			for _, redirect := range node.Redirs {
+				part, _ := r.command(redirection(redirect, dir, node.Cmd))
+				part.recognised = false // any line can have one
+				got.add(part)
 			}
-			part, _ := r.command([]word{{text: node.Op.String()}, target})
-			part.recognised = false // any line can have one
-			got.add(part)
 		case *syntax.BinaryCmd:
 			if fed, ok := node.Y.Cmd.(*syntax.CallExpr); ok && (node.Op == syntax.Pipe || node.Op == syntax.PipeAll) {
 				part, _ := r.tables(r.grammar.pipes(), r.program(call(nil, fed.Args)))
 				got.add(part)
 			}
-		default:
-			got.raise(construct(node))
 		}
+		got.raise(construct(node))
 	}
 	got.Chained = false // in a shell, operators are part of the grammar
 	if got.Reason == "" {
@@ -54,13 +51,28 @@ func (r reader) shell(line string) (got reading) {
 	return got
 }
 
+// redirection puts one as patterns see it: its sign, its file, and then the command that it is on.
+func redirection(redirect *syntax.Redirect, dir string, on syntax.Command) []word {
+	target := unquote(redirect.Word)
+	if redirect.Op != syntax.DplOut || strings.Trim(target.text, "0123456789-") != "" {
+		target.text = resolve(dir, target.text)
+	}
+	words := []word{{text: redirect.Op.String()}, target}
+	switch on := on.(type) {
+	case nil:
+		words = append(words, word{text: ":"})
+	case *syntax.CallExpr:
+		for _, arg := range on.Args {
+			words = append(words, word{text: unquote(arg).text})
+		}
+	}
+	return words
+}
+
 // construct rates the shell's own syntax, apart from the commands inside it.
 func construct(node syntax.Node) (Level, string) {
 	switch node := node.(type) {
 	case *syntax.Stmt:
-		if node.Cmd == nil && slices.ContainsFunc(node.Redirs, func(to *syntax.Redirect) bool { return to.Op == syntax.RdrOut }) {
-			return Destructive, "empties a file"
-		}
 		if node.Background {
 			return Caution, "leaves a job running"
 		}
