@@ -151,6 +151,11 @@ func (d *Driver) Findings() []string {
 	return findings
 }
 
+// Locates reports whether an LED answers to a locate of this port: its own, or the status LED.
+func (d *Driver) Locates(port string) bool {
+	return slices.ContainsFunc(d.leds, func(l *led) bool { return l.lamp != nil && (l.port == port || l.port == "") })
+}
+
 // Close turns the LEDs off and frees them.
 func (d *Driver) Close() {
 	d.stop()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -42,10 +43,7 @@ type inheritance struct {
 
 func inherit(file *os.File) *inheritance {
 	in := &inheritance{file: file, done: make(chan struct{})}
-	in.control(func(fd int) {
-		unread, _ := unix.IoctlGetInt(fd, unix.TIOCINQ) // a tty that has hung up has none
-		in.gap = unread >= ttyBuffer
-	})
+	in.control(func(fd int) { in.gap = unread(fd) >= ttyBuffer })
 	interruptible := file.SetReadDeadline(time.Time{}) == nil
 	go func() {
 		defer close(in.done)
@@ -91,11 +89,13 @@ func (s *Service) Open(ctx context.Context, path string, settings config.Port) (
 	delete(s.waiting, name)
 	s.mu.Unlock()
 
-	t := &storedTTY{release: func() {
+	t := new(storedTTY)
+	t.release = func() {
+		s.open.Delete(t)
 		if !errors.Is(context.Cause(ctx), ports.ErrStopping) {
 			s.release(name)
 		}
-	}}
+	}
 	var err error
 	if in != nil {
 		if t.TTY, err = in.take(path, settings.Line); err != nil {
@@ -103,15 +103,36 @@ func (s *Service) Open(ctx context.Context, path string, settings config.Port) (
 			return nil, err
 		}
 		t.backlog = in.backlog
-		return t, nil
+	} else {
+		if t.TTY, err = line.Open(path, settings.Line); err != nil {
+			return nil, err
+		}
+		_ = t.Control(func(fd int) error { // fails only after Close
+			s.notify("FDSTORE=1\nFDNAME="+name, fd)
+			return nil
+		})
 	}
-	if t.TTY, err = line.Open(path, settings.Line); err != nil {
-		return nil, err
+	s.open.Store(t, path)
+	return t, nil
+}
+
+// neglected names each tty whose output was waiting at the last call too, with no read since.
+func (s *Service) neglected() (err error) {
+	for key, path := range s.open.Range {
+		t := key.(*storedTTY)
+		_ = t.Control(func(fd int) error { // one that has closed needs no reading
+			if unread(fd) > 0 && t.overdue.Swap(true) {
+				err = errors.Join(err, fmt.Errorf("nothing reads %s", path))
+			}
+			return nil
+		})
 	}
-	return t, t.Control(func(fd int) error {
-		s.notify("FDSTORE=1\nFDNAME="+name, fd)
-		return nil
-	})
+	return err
+}
+
+func unread(fd int) int {
+	n, _ := unix.IoctlGetInt(fd, unix.TIOCINQ) // a tty that has hung up has none
+	return n
 }
 
 func (s *Service) release(name string) { s.notify("FDSTOREREMOVE=1\nFDNAME=" + name) }
@@ -132,9 +153,11 @@ type storedTTY struct {
 	*line.TTY
 	backlog
 	release func()
+	overdue atomic.Bool
 }
 
 func (t *storedTTY) Read(p []byte) (int, error) {
+	defer t.overdue.Store(false)
 	if t.output.Len() > 0 {
 		return t.output.Read(p)
 	}

@@ -25,6 +25,7 @@ import (
 type Service struct {
 	socket   string
 	watchdog time.Duration
+	open     sync.Map // the path of each *storedTTY
 
 	mu      sync.Mutex
 	sockets []*os.File
@@ -96,23 +97,23 @@ func (s *Service) Status(line string) {
 	}
 }
 
-// FeedWatchdog feeds the watchdog until ctx is done, each time that serving returns nil.
-// A check that hangs starves it too.
-func (s *Service) FeedWatchdog(ctx context.Context, serving func(context.Context) error) {
+// FeedWatchdog feeds the watchdog until ctx is done, as long as every tty is being read and probe returns.
+func (s *Service) FeedWatchdog(ctx context.Context, probe func()) {
 	if s.watchdog == 0 {
 		return
 	}
-	interval := s.watchdog / 3 // one slow check is forgiven
-	for {
-		check, cancel := context.WithTimeout(ctx, interval)
-		if err := serving(check); err == nil {
+	ticker := time.NewTicker(s.watchdog / 4) // a slow or unlucky check is forgiven
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		probe()
+		if err := s.neglected(); err != nil {
+			slog.Error("not feeding the watchdog", "cause", err)
+		} else {
 			s.notify(daemon.SdNotifyWatchdog)
-		} else if ctx.Err() == nil {
-			slog.Error("not feeding the watchdog", "error", err)
 		}
-		<-check.Done()
-		if cancel(); ctx.Err() != nil {
-			return
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
 		}
 	}
 }
@@ -134,6 +135,6 @@ func (s *Service) notify(message string, fds ...int) {
 		}
 	}
 	if err != nil {
-		slog.Warn("cannot notify systemd", "message", message, "error", err)
+		slog.Warn("cannot notify systemd", "message", message, "cause", err)
 	}
 }

@@ -79,8 +79,8 @@ func (m manager) stored() (*os.File, string, *os.File) {
 }
 
 func awaitUnread(file *os.File, want int) {
-	for unread := -1; unread != want; time.Sleep(time.Millisecond) {
-		_ = must(file.SyscallConn()).Control(func(fd uintptr) { unread = must(unix.IoctlGetInt(int(fd), unix.TIOCINQ)) })
+	for waiting := -1; waiting != want; time.Sleep(time.Millisecond) {
+		_ = must(file.SyscallConn()).Control(func(fd uintptr) { waiting = unread(int(fd)) })
 	}
 }
 
@@ -101,23 +101,30 @@ func TestLifeCycle(t *testing.T) {
 	}
 }
 
-func TestTheWatchdogIsFedOnlyWhileServing(t *testing.T) {
+func TestTheWatchdogIsFedOnlyWhileOutputIsRead(t *testing.T) {
 	m := newManager(t)
-	s := m.start()
+	device, path, file := m.stored()
+	s := m.start(file)
 	s.watchdog = time.Millisecond
+	tty := must(s.Open(t.Context(), path, portSettings())).(*storedTTY)
+	defer tty.Close()
+	must(device.WriteString("x"))
+	for waiting := 0; waiting == 0; time.Sleep(time.Millisecond) {
+		_ = tty.Control(func(fd int) error { waiting = unread(fd); return nil })
+	}
+
 	ctx, stop := context.WithCancel(t.Context())
 	checks := 0
-	s.FeedWatchdog(ctx, func(context.Context) error {
-		if checks++; checks == 1 {
-			return nil
-		} else if checks == 3 {
+	s.FeedWatchdog(ctx, func() {
+		if checks++; checks == 4 {
+			s.Status("reading again")
+			must(tty.Read(make([]byte, 1)))
 			stop()
 		}
-		return errors.New("stuck")
 	})
-	s.Stopping()
-	m.expect("WATCHDOG=1")
-	m.expect("STOPPING=1")
+	for _, want := range []string{"WATCHDOG=1", "STATUS=reading again", "WATCHDOG=1"} {
+		m.expect(want)
+	}
 }
 
 func TestOutputDuringARestartIsKept(t *testing.T) {
