@@ -7,7 +7,7 @@ IMAGE = consoled_$(DEB_VERSION)_arm64
 image: build/$(IMAGE).img.xz ## Build the compressed SD image, its checksum and its list of packages
 
 test-image: build/image/consoled.img ## Boot the image in QEMU and use it from outside
-	CONSOLED_IMAGE=$(abspath $<) go test -count=1 -v -timeout 60m -tags image ./image
+	CONSOLED_IMAGE=$(abspath $<) CONSOLED_DEB=$(abspath $(call deb,arm64)) go test -count=1 -v -timeout 60m -tags image ./image
 
 build/$(IMAGE).img.xz: build/image/consoled.img
 	xz -$(XZ_LEVEL) --threads=0 --stdout $< >$@.new && mv $@.new $@

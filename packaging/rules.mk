@@ -5,8 +5,8 @@ DEB_ARCHES ?= amd64 arm64 armhf
 XZ_LEVEL ?= 6
 export XZ_LEVEL
 
-# Debian wants a version that starts with a digit, and has no hyphen unless it is a revision's.
-DEB_VERSION = $(shell echo '$(VERSION)' | sed 's/^v//; s/-/+/g; s/^[^0-9]/0~&/')
+# Debian keeps hyphens for revisions. An untagged build sorts before every release.
+DEB_VERSION = $(shell echo '$(VERSION)' | sed 's/^v//; s/-/+/g; /^[0-9]*\./! s/^/0~/')
 deb = build/consoled_$(DEB_VERSION)_$(1).deb
 
 go_amd64 = GOARCH=amd64 CC=x86_64-linux-gnu-gcc

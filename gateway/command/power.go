@@ -86,9 +86,12 @@ func (l *locate) Run(c *Call) error {
 	if err != nil {
 		return err
 	}
-	if p.Settings().LED == "" && !c.Demo {
-		return fmt.Errorf("%[1]s has no LED: an admin can set led under [ports.%[1]s] in the config file", p.Name())
+	if !c.Demo && (c.Locates == nil || !c.Locates(p.Name())) {
+		return fmt.Errorf("no LED works for %[1]s: an admin can set led under [ports.%[1]s] in the config file, or see doctor", p.Name())
 	}
 	p.Locate(l.For)
+	if p.Settings().LED == "" && !c.Demo {
+		return c.Done(nil, "%s has no LED of its own, so the status LED blinks for %s", p.Name(), l.For)
+	}
 	return c.Done(nil, "the LED of %s blinks for %s", p.Name(), l.For)
 }

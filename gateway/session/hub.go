@@ -41,6 +41,8 @@ type Hub struct {
 	Workspace func(context.Context, *Console, *Terminal) (Exit, error)
 	// Findings are what parts outside the ports have to tell doctor, each with its cure.
 	Findings []func() []string
+	// Locates, where there are LEDs, reports whether one of them can point to a port.
+	Locates func(port string) bool
 
 	config atomic.Pointer[config.Config]
 	users  atomic.Pointer[map[string]User]

@@ -21,10 +21,10 @@ import (
 )
 
 const (
-	keysFile     = "authorized_keys"
-	configFile   = "consoled.toml"
-	platformsDir = "platforms"
-	hostKeyFile  = "ssh_host_ed25519_key"
+	keysFile    = "authorized_keys"
+	configFile  = "consoled.toml"
+	dialectsDir = "dialects"
+	hostKeyFile = "ssh_host_ed25519_key"
 )
 
 // apply puts the card's settings in force, and returns what was wrong with them.
@@ -105,7 +105,7 @@ func (b box) useConfig(from source) error {
 	if err := errors.Join(os.RemoveAll(dir), b.write("config/"+configFile, text, 0o640)); err != nil {
 		return err
 	}
-	for _, name := range append(from.list(platformsDir), filesNamedIn(settings)...) {
+	for _, name := range append(from.list(dialectsDir), filesNamedIn(settings)...) {
 		data, err := from.read(name)
 		if err == nil && data != nil {
 			err = b.write("config/"+name, data, 0o640)
@@ -114,7 +114,7 @@ func (b box) useConfig(from source) error {
 			return err
 		}
 	}
-	if len(text) > 0 || len(from.list(platformsDir)) > 0 {
+	if len(text) > 0 || len(from.list(dialectsDir)) > 0 {
 		if err := b.check(dir); err != nil {
 			return err
 		}

@@ -157,8 +157,8 @@ func TestABrokenConfigAtFirstBootStillAdmitsTheAdmin(t *testing.T) {
 
 func TestTheConfigAsTextEditSavesIt(t *testing.T) {
 	p := newPi(t)
-	p.boot(keysFile, keyLine(1), "consoled.toml.txt", "[Users.admin]\nRole = “Admin”\nescape = ‘ctrl-e c’", "platforms/Mine.toml.txt", "title = 'x'")
-	if !p.admits("admin", 1) || p.config().Users["admin"].Escape == "" || p.setting("config/platforms/mine.toml") != "title = 'x'" {
+	p.boot(keysFile, keyLine(1), "consoled.toml.txt", "[Users.admin]\nRole = “Admin”\nescape = ‘ctrl-e c’", "dialects/Mine.toml.txt", "title = 'x'")
+	if !p.admits("admin", 1) || p.config().Users["admin"].Escape == "" || p.setting("config/dialects/mine.toml") != "title = 'x'" {
 		t.Errorf("got:\n%s", p.setting("config/"+configFile))
 	}
 }

@@ -40,17 +40,7 @@ func (s *serve) Run(c *command.Call) error {
 	signal.Notify(signals, unix.SIGHUP, unix.SIGINT, unix.SIGTERM)
 	signal.Ignore(unix.SIGPIPE) // the reader of the log may go away
 	log := slog.New(slog.NewTextHandler(c.Stderr, nil))
-	d, err := daemon.Start(daemon.Options{Config: s.source(), Dir: s.state.own(), Version: s.version, Log: log})
-	if err != nil {
-		return err
-	}
-	defer d.Close()
-	for <-signals == unix.SIGHUP {
-		if err := d.Reload(); err != nil {
-			log.Error("the reload failed, and what it could not change stays in force", "cause", err)
-		}
-	}
-	return nil
+	return daemon.Serve(daemon.Options{Config: s.source(), Dir: s.state.own(), Version: s.version, Log: log}, signals)
 }
 
 type check struct{ ConfigFlag }

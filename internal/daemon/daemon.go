@@ -44,6 +44,8 @@ type Options struct {
 	Open   func(ctx context.Context, path string, settings config.Port) (line.Line, error)
 	Record record.Options
 	Disk   func() error
+
+	leds *leds // only Serve takes the machine's LEDs
 }
 
 // A part follows the config. Where it cannot, the rest of the daemon runs on.
@@ -76,6 +78,12 @@ func Start(options Options) (*Daemon, error) {
 
 func (d *Daemon) onClose(stop func()) { d.stops = append(d.stops, stop) }
 
+func (d *Daemon) add(p part, cfg *config.Config) {
+	d.parts = append(d.parts, p)
+	d.warn(p.Apply(cfg))
+	d.onClose(func() { d.warn(p.Close()) })
+}
+
 func (d *Daemon) start() error {
 	o := d.options
 	cfg, dialects, err := o.Config.Load()
@@ -101,6 +109,9 @@ func (d *Daemon) start() error {
 	if d.Hub = hub; o.Open == nil {
 		o.Open = ports.OpenLine
 	}
+	if o.leds != nil {
+		d.add(o.leds.join(hub), cfg)
+	}
 	if hub.Store, err = store.Open(store.Options{Dir: o.Dir, Log: o.Log, Disk: o.Disk}); err != nil {
 		return err
 	}
@@ -124,10 +135,8 @@ func (d *Daemon) start() error {
 	hub.Guard = guard.New(guard.Options{Dialects: dialects, Redact: hub.Redactor, Audit: hub.Trail, Bus: hub.Bus})
 	d.onClose(hub.Guard.Close)
 
-	d.parts = []part{}
-	for _, p := range d.parts {
-		d.warn(p.Apply(cfg))
-		d.onClose(func() { d.warn(p.Close()) })
+	for _, p := range []part{} {
+		d.add(p, cfg)
 	}
 
 	d.server = gateway.New(hub)
