@@ -69,7 +69,7 @@ func (c *Console) readKeys(ctx context.Context, t *Terminal) (Exit, error) {
 		case key == escape[0]:
 			c.Type(escape[:1])
 		default:
-			if exit := c.escape(ctx, t, key); exit != ToConsole {
+			if exit := c.Obey(ctx, t, key); exit != ToConsole {
 				return exit, nil
 			}
 		}
@@ -88,7 +88,8 @@ func (t *Terminal) key(ctx context.Context) (byte, error) {
 	return keys[0], nil
 }
 
-func (c *Console) escape(ctx context.Context, t *Terminal, key byte) Exit {
+// Obey does what a key means after the escape, and tells t of the outcome.
+func (c *Console) Obey(ctx context.Context, t *Terminal, key byte) Exit {
 	for _, k := range escapeKeys() {
 		if !strings.Contains(k.keys, strings.ToLower(string(key))) {
 			continue

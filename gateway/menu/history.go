@@ -1,0 +1,194 @@
+package menu
+
+import (
+	"cmp"
+	"context"
+	"regexp"
+	"slices"
+	"time"
+
+	"consoled/gateway/session"
+	"consoled/internal/event"
+	"consoled/ports"
+	"consoled/ports/dialect"
+	"consoled/ports/record"
+	"consoled/ports/redact"
+	"consoled/ports/track"
+)
+
+// reach is how many lines a window holds on each side of its middle.
+const reach = 1000
+
+// A direction is a step through a log.
+type direction int
+
+const (
+	older direction = -1
+	newer direction = 1
+)
+
+// A logLine is a line of a recording as its reader may see it.
+type logLine struct {
+	record.Line
+	kind event.Kind // of the event that it tells of, if any
+}
+
+// A window is the part of a recording that is in memory, so that the size of the rest costs
+// nothing. It holds all or none of the lines of any one moment, and never changes.
+type window struct {
+	lines       []logLine
+	first, last bool // it reaches that end of the recording
+}
+
+// index returns the first line at or after a moment.
+func (w window) index(at time.Time) int {
+	i, _ := slices.BinarySearchFunc(w.lines, at, func(l logLine, at time.Time) int { return l.Time.Compare(at) })
+	return i
+}
+
+// find returns the nearest line that matches, from one on, or -1.
+func (w window) find(from int, step direction, matches func(logLine) bool) int {
+	for i := from; i >= 0 && i < len(w.lines); i += int(step) {
+		if matches(w.lines[i]) {
+			return i
+		}
+	}
+	return -1
+}
+
+// A history reads one port's recording for one user. Its methods may take long.
+type history struct {
+	s    *session.Session
+	port *ports.Port
+}
+
+// around returns the window about a moment. The zero time is the end.
+func (h history) around(ctx context.Context, middle time.Time) (w window, err error) {
+	filter, lead := h.s.Filter(), 0
+	if filter != nil {
+		lead = redact.MaxSection // what came before says whether a line is secret
+	}
+	var before []time.Time // newest first
+	for batch, err := range record.Backward(ctx, h.port.Source(), record.Range{Until: middle}) {
+		if err != nil {
+			return w, err
+		}
+		for _, l := range slices.Backward(batch) {
+			if middle.IsZero() || l.Time.Before(middle) {
+				before = append(before, l.Time)
+			}
+		}
+		if len(before) > reach+lead {
+			break
+		}
+	}
+	var since, start time.Time
+	if w.first = len(before) <= reach+lead; !w.first {
+		since, start = before[reach+lead], before[reach]
+	}
+
+	after, events := 0, h.port.Events()
+	for l, err := range record.Lines(ctx, []record.Source{h.port.Source()}, record.Range{Since: since}) {
+		if err != nil {
+			return w, err
+		}
+		if !middle.IsZero() && l.Time.After(middle) {
+			if after++; after > reach && l.Time.After(w.lines[len(w.lines)-1].Time) {
+				return w, nil
+			}
+		}
+		shown := logLine{Line: l}
+		if l.Mark == "" {
+			if shown.kind = h.kindOf(l.Text, events); filter != nil {
+				shown.Text = filter(l.Text)
+			}
+		}
+		if !l.Time.Before(start) {
+			w.lines = append(w.lines, shown)
+		}
+	}
+	w.last = true
+	return w, nil
+}
+
+// kindOf reads a line by the platforms' rules, which also find the repeats that events fold away.
+func (h history) kindOf(text string, known []event.Event) event.Kind {
+	line, rules := []byte(text[:min(len(text), track.MaxEventLine)]), h.s.Dialects.Rules()
+	if i := slices.IndexFunc(known, func(e event.Event) bool { return e.Kind == event.Alert && e.Line == string(line) }); i >= 0 {
+		return event.Alert
+	}
+	for _, i := range rules.Candidates(line, nil) {
+		if rule := &rules.List[i]; rule.Role == dialect.Event && rule.Regexp().Match(line) {
+			return rule.Kind
+		}
+	}
+	return ""
+}
+
+// A quarry is something to jump to.
+type quarry struct {
+	name    string
+	matches func(logLine) bool
+	// beyond finds the nearest moment that has one, within a range that lies outside the window.
+	beyond func(context.Context, record.Range, direction) (time.Time, error)
+}
+
+func (h history) text(name string, pattern *regexp.Regexp) quarry {
+	matches := func(l logLine) bool { return l.Mark == "" && pattern.MatchString(l.Text) }
+	return quarry{name, matches, func(ctx context.Context, within record.Range, step direction) (found time.Time, err error) {
+		query := record.Query{Regexp: pattern, Range: within}
+		if h.s.Filter() != nil {
+			query.Filter = h.s.Filter
+		}
+		if step == older {
+			for match, err := range record.Search(ctx, []record.Source{h.port.Source()}, query) {
+				return match.Time, err
+			}
+			return found, nil
+		}
+		filter := h.s.Filter()
+		for l, err := range record.Lines(ctx, []record.Source{h.port.Source()}, within) {
+			if filter != nil && l.Mark == "" {
+				l.Text = filter(l.Text)
+			}
+			if err != nil || matches(logLine{Line: l}) {
+				return l.Time, err
+			}
+		}
+		return found, nil
+	}}
+}
+
+func (h history) events() quarry {
+	matches := func(l logLine) bool { return l.kind != "" }
+	return quarry{"event", matches, func(ctx context.Context, within record.Range, step direction) (time.Time, error) {
+		query := ports.EventQuery{Since: within.Since, Until: within.Until, Limit: map[direction]int{older: 1, newer: ports.MaxEvents}[step]}
+		for e, err := range h.s.Manager.Events(ctx, []*ports.Port{h.port}, query) {
+			return e.Time, err
+		}
+		return time.Time{}, nil
+	}}
+}
+
+// seek finds the nearest quarry beyond a window. It returns the window about it and its line, or -1.
+func (h history) seek(ctx context.Context, from window, step direction, q quarry) (window, int, error) {
+	var within record.Range
+	if n := len(from.lines); n > 0 && step == older {
+		within.Until = from.lines[0].Time.Add(-time.Millisecond)
+	} else if n > 0 {
+		within.Since = from.lines[n-1].Time.Add(time.Millisecond)
+	}
+	at, err := q.beyond(ctx, within, step)
+	if err != nil || at.IsZero() {
+		return from, -1, err
+	}
+	w, err := h.around(ctx, at)
+	start := w.index(within.Since)
+	if step == older {
+		start = w.index(cmp.Or(within.Until, at).Add(time.Millisecond)) - 1
+	}
+	if i := w.find(start, step, q.matches); i >= 0 {
+		return w, i, err
+	}
+	return w, min(w.index(at), len(w.lines)-1), err // an event with no line, such as an unplug
+}
