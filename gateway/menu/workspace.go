@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	tea "charm.land/bubbletea/v2"
 	uv "github.com/charmbracelet/ultraviolet"
@@ -24,7 +26,7 @@ const (
 )
 
 // Workspace shows a console beside the observer, until the user closes the observer or leaves the port.
-func Workspace(_ context.Context, c *session.Console, t *session.Terminal) (session.Exit, error) {
+func Workspace(ctx context.Context, c *session.Console, t *session.Terminal) (session.Exit, error) {
 	if t.Dumb() {
 		t.Notify("the workspace needs a terminal that can move its cursor; the `ask` command works on any")
 		return session.ToConsole, nil
@@ -34,7 +36,30 @@ func Workspace(_ context.Context, c *session.Console, t *session.Terminal) (sess
 	if errors.Is(err, io.EOF) {
 		return session.Left, nil
 	}
+	if err == nil && time.Since(w.wheeled) < wheelMomentum {
+		dropMouse(ctx, t)
+	}
+	if err == nil && w.exit == session.ToConsole {
+		t.Notify(fmt.Sprintf("the observer is closed; %s q leaves the port", c.Escape()))
+	}
 	return w.exit, err
+}
+
+// wheelMomentum is how long a wheel may be heard of after it was turned, over a slow link.
+const wheelMomentum = time.Second
+
+// dropMouse waits out the reports of the mouse that are on their way, or the device would get them.
+func dropMouse(ctx context.Context, t *session.Terminal) {
+	ctx, cancel := context.WithTimeout(ctx, wheelMomentum)
+	defer cancel()
+	var input []byte
+	for ctx.Err() == nil && len(input) < session.MaxQueuedInput {
+		more, err := t.Keys(ctx)
+		if input = append(input, more...); err != nil {
+			break
+		}
+	}
+	t.Unread(regexp.MustCompile(`\x1b\[(<[\d;]+[Mm]|M...)`).ReplaceAll(input, nil))
 }
 
 // panes is the workspace: the device and the observer, of which one has the keyboard.
@@ -50,9 +75,10 @@ type panes struct {
 	zoomed    bool
 	frozen    []string // the screen, while it holds still for the user to select text
 	selecting bool
-	escaped   int    // keys of the escape that have been typed
-	unsent    []byte // keys that came together go to the device together, which is how a paste is known
-	area      uv.Rectangle
+	escaped   int          // keys of the escape that have been typed
+	unsent    []byte       // keys that came together go to the device together, which is how a paste is known
+	area      uv.Rectangle // of the device's screen, while the panes share the window
+	wheeled   time.Time
 }
 
 func (w *panes) open(d *display, s *session.Session) (_ screen, err error) {
@@ -154,6 +180,10 @@ func (w *panes) press(k key) {
 	if !w.alone() {
 		overDevice = k.at.In(w.area.Inset(-1))
 	}
+	wheel := k.name == wheelUp || k.name == wheelDown
+	if wheel {
+		w.wheeled = time.Now()
+	}
 	switch {
 	case k.name == lull:
 		w.send()
@@ -161,9 +191,9 @@ func (w *panes) press(k key) {
 		w.selecting = !k.typed() || k.name == "up" || k.name == "down"
 	case k.name == click:
 		w.onDevice = overDevice
-	case (k.name == wheelUp || k.name == wheelDown) && overDevice:
+	case wheel && overDevice:
 		w.device.back -= motion(k, 0)
-	case k.name == wheelUp || k.name == wheelDown:
+	case wheel:
 		w.observer.edit(k)
 	case k.typed() && w.escape(k):
 	case k.name == "f9" || k.name == "f10":
