@@ -11,6 +11,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"consoled/gateway/command"
+	"consoled/gateway/menu"
 	"consoled/gateway/session"
 )
 
@@ -86,6 +87,9 @@ func (ch *channel) shell(call *command.Call) error {
 	switch {
 	case ch.conn.target != "":
 		return ch.conn.server.commands.Execute(call, command.Words("attach", "--", ch.conn.target))
+	case call.Terminal != nil && !call.IsAgent():
+		call.Terminal.OnInterrupt(nil)
+		return menu.Run(call.Session, call.Terminal)
 	default:
 		call.Say("the menu needs a terminal; log in as %s:PORT for a pipe to a port, or run `help`", call.User)
 		return ch.conn.server.commands.Execute(call, command.Words("ports"))

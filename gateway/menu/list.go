@@ -212,7 +212,8 @@ func approvalsWaiting(n int) string { return warning.on(when(n > 0, count(n, "ap
 // banners say what holds for the whole rack.
 func banners(s *session.Session, width int) (lines []string) {
 	if s.Demo {
-		lines = append(lines, spread(faint.on("Demo: these devices are simulated."), faint.on("status LED: "+string(gpio.StatusState(s.Rack(), true))), width))
+		lines = append(lines, spread(faint.on("Demo: these devices are simulated."), faint.on("status LED: "+string(gpio.StatusState(s.Rack(), true))), width),
+			faint.on(cut("From another terminal: "+safe(s.Login), width)))
 	}
 	if err := s.Manager.Recorder().Err(); err != nil {
 		lines = append(lines, bad.on(cut("NOT RECORDING: "+safe(err.Error()), width)))

@@ -22,7 +22,7 @@ func (d *display) execute(args ...string) {
 		defer s.Close()
 		defer s.Recover()
 		var said bytes.Buffer
-		err := command.All().Execute(&command.Call{Session: s, Stdin: strings.NewReader(""), Stdout: &said, Stderr: &said}, command.Words(args...))
+		err := command.All(s.Version).Execute(&command.Call{Session: s, Stdin: strings.NewReader(""), Stdout: &said, Stderr: &said}, command.Words(args...))
 		if err != nil && d.root.Context().Err() != nil {
 			d.terminal.Notify(err.Error())
 		}

@@ -16,6 +16,7 @@ import (
 	"consoled/ai"
 	"consoled/ai/guard"
 	"consoled/gateway"
+	"consoled/gateway/menu"
 	"consoled/gateway/session"
 	"consoled/internal/audit"
 	"consoled/internal/config"
@@ -104,7 +105,7 @@ func (d *Daemon) start() error {
 
 	hub := &session.Hub{
 		Version: o.Version, Dir: o.Dir, Started: time.Now(), Demo: o.DemoLogin != "", Login: o.DemoLogin,
-		Dialects: dialects, Bus: new(event.Bus), Log: o.Log,
+		Dialects: dialects, Bus: new(event.Bus), Log: o.Log, Workspace: menu.Workspace,
 	}
 	if d.Hub = hub; o.Open == nil {
 		o.Open = ports.OpenLine
