@@ -99,7 +99,7 @@ func runOn(client *ssh.Client, args []string) error {
 	if line, _ := json.Marshal(args); len(args) > 0 { // strings always marshal
 		request("exec", struct{ Line []byte }{line})
 	} else {
-		request("shell", struct{}{})
+		_, _ = ch.SendRequest("shell", false, nil) // ssh.Marshal panics on an empty struct
 	}
 
 	var output sync.WaitGroup
