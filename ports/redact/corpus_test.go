@@ -10,7 +10,7 @@ import (
 	"testing"
 )
 
-func TestCorpus(t *testing.T) {
+func TestInteropCorpus(t *testing.T) {
 	dir := os.Getenv("CONSOLED_CORPUS")
 	if dir == "" {
 		t.Fatal("set CONSOLED_CORPUS to the directory of the corpus")

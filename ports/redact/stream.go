@@ -10,7 +10,7 @@ const (
 	// replaced whole.
 	MaxLine = 64 << 10
 	// MaxContinued is how much is remembered of a line that goes on after a backslash.
-	MaxContinued = 4 << 10
+	MaxContinued = 1 << 10
 	// MaxSection is how many lines a section lasts if its end is never seen.
 	MaxSection = 500
 
