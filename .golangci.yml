@@ -6,6 +6,8 @@ linters:
   default: standard
   enable: [depguard, errorlint, gochecknoglobals, gochecknoinits, gocritic, misspell, nolintlint, unconvert, unparam]
   settings:
+    misspell:
+      ignore-rules: [routeros]
     depguard:
       rules:
         only-the-guard-types:

@@ -115,7 +115,8 @@ func hash(key uint32) uint32 { return key * 0x9e3779b1 >> (32 - hashBits) }
 
 // Candidates returns, in order, the positions of the patterns that might match line. It reuses buf.
 func (x *Index) Candidates(line []byte, buf []int) []int {
-	found := append(buf[:0], x.always...)
+	found := buf[:0]
+	found = append(found, x.always...)
 	var slots uint64
 	for at := 0; ; at++ {
 		if at, slots = x.skip(line, at, slots); at == len(line) {

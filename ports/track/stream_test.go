@@ -136,10 +136,6 @@ func BenchmarkFeed(b *testing.B) {
 func BenchmarkStart(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
-		set, err := dialect.Load("")
-		if err != nil {
-			b.Fatal(err)
-		}
-		feed(track.New(set, track.Options{}), "R1#show clock\n"+linkDown, noon())
+		feed(track.New(dialects(b), track.Options{}), "R1#show clock\n"+linkDown, noon())
 	}
 }

@@ -242,7 +242,7 @@ func (t *Tracker) command(typed string) {
 		return
 	}
 	t.session.typed, t.lines = typed, 0
-	t.reciting = t.set.ShowsHistory(typed)
+	t.reciting = t.set.ShowsHistory(typed) || t.set.ShowsHistory(t.session.text+" "+typed) // a prompt may name a menu
 	if t.session.state != dialect.Bootloader {
 		clear(t.incidents)
 	}

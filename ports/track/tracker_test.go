@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -13,11 +12,9 @@ import (
 	"consoled/ports/track"
 )
 
-var builtIn = sync.OnceValues(func() (*dialect.Set, error) { return dialect.Load("") })
-
 func dialects(t testing.TB) *dialect.Set {
 	t.Helper()
-	set, err := builtIn()
+	set, err := dialect.Load("")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -136,6 +133,7 @@ func TestEvents(t *testing.T) {
 		{"link-up Gi0/1", "R1#sh log\n" + linkDown + " --More-- \r          \r" + protoDown + "R1#\n" + linkUp},
 		{"link-up Gi0/1", "R1#\n" + linkUp + "show logging\n" + linkDown},
 		{"link-up Gi0/1", "R1#sh log\n" + linkDown + " --More-- \n" + linkUp},
+		{"", "[ann@gw] /log> print\n12:00:00 interface,info ether1 link down\n"},
 		{"", "Log Buffer (4096 bytes):\n" + linkDown},
 		{"", "ann@pi:~$ sudo dmesg | tail\n" + boot[strings.Index(boot, "["):strings.Index(boot, "sh:")]},
 		{"", "R1#sh run | i %LINK-3-UPDOWN: Interface Gi0/1, changed state to down\n"},
