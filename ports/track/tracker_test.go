@@ -94,6 +94,7 @@ func TestStatus(t *testing.T) {
 
 		// Output that only looks like a prompt.
 		{"|R1|output|", "R1#show switch\nSwitch#   Role   State"},
+		{"linux|pi|output|", "ann@pi:~$ cat <<EOF\n> "}, // a line typed here is no command
 		{"|R1|output|", "R1#write\n[OK]"},
 		{"linux|pi|output|", "ann@pi:~$ cat x\n[Unit]\n<name>a</name>\nRemote login: on\nLast login: "},
 		{"ios|R1|output|", iosBanner + "R1#more x\n# a comment"},
