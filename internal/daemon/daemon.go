@@ -13,8 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"consoled/ai"
-	"consoled/ai/guard"
 	"consoled/gateway"
 	"consoled/gateway/menu"
 	"consoled/gateway/session"
@@ -131,10 +129,7 @@ func (d *Daemon) start() error {
 	d.onClose(func() { d.warn(hub.Manager.Close()) })
 	hub.Redactor = redact.New(dialects, redactionKey(hub.Store))
 	hub.Reload(cfg)
-
-	hub.AI = ai.New(ai.Options{Config: hub.Config, Dialects: dialects, Redact: hub.Redactor, Store: hub.Store, Audit: hub.Trail})
-	hub.Guard = guard.New(guard.Options{Dialects: dialects, Redact: hub.Redactor, Audit: hub.Trail, Bus: hub.Bus})
-	d.onClose(hub.Guard.Close)
+	d.startObserver()
 
 	for _, p := range []part{} {
 		d.add(p, cfg)
