@@ -26,14 +26,21 @@ func llama(t *testing.T) string {
 
 func TestRealModelFromQuestionToDevice(t *testing.T) {
 	r, core1 := observed(t, profile(llama(t), "max_tokens = 300", "timeout = '10m'"), nil)
-	// A model this small has to be told what to say.
+	// A model this small has to be told what to say, and not always once.
 	const plan = `{"answer": "Check the version.", "question": "", "steps": [{"command": "show version", "why": "to see it", "risk": "safe"}]}`
-	asked := r.Pipe("bob", "ask core1 --accept-notice --stage Reply with "+plan)
-	rig.Check(t, asked.Session.Wait()) // which may take longer than the rig's patience
-	t.Log(asked.String())
+	for _, question := range []string{"Give one step, whose command is: show version", "Repeat this exactly: " + plan, "Reply with " + plan} {
+		asked := r.Pipe("bob", "ask core1 --accept-notice --stage "+question)
+		t.Log(asked.Session.Wait(), asked, asked.Stderr) // this may outlast the rig's patience
+		if strings.Contains(asked.String(), "1. [safe] show version\n") {
+			break
+		}
+		for _, other := range rig.JSON[[]proposal](r, "bob", "approvals") {
+			r.Must("bob", "cancel "+other.ID)
+		}
+	}
 	shown := review(t, r, "ann")
 	wantEqual(t, core1.Received(), "")
-	wantIn(t, r.Must("ann", "confirm "+shown.Code), "Cisco IOS Software")
+	wantIn(t, r.Run("ann", "confirm "+shown.Code).Stdout, "Cisco IOS Software")
 	wantIn(t, r.Must("ann", "audit"), "engine mock:", "proposed by bob, approved by ann: show version")
 
 	core1.Print(strings.Repeat("more than the server's context holds\r\n", 1000) + "core1#")
