@@ -75,8 +75,9 @@ func TestPlaceholders(t *testing.T) {
 			t.Errorf("%q has %q, want %q", line, got, first)
 		}
 	}
+	keyless := placeholder("", "secret Tr0ub4dor")
 	if placeholder("key", "secret tr0ub4dor") == first || placeholder("other", "secret Tr0ub4dor") == first ||
-		placeholder("", "secret Tr0ub4dor") == placeholder("", "secret Tr0ub4dor") {
+		placeholder("", "secret Tr0ub4dor") == keyless {
 		t.Error("another secret, or another key, gives the same placeholder")
 	}
 }
@@ -86,7 +87,7 @@ func TestKeyBlockFromAnyLine(t *testing.T) {
 	random := rand.NewChaCha8([32]byte{})
 	for size := 1150; size < 1200; size++ {
 		key := make([]byte, size)
-		random.Read(key)
+		_, _ = random.Read(key) // it cannot fail
 		var body []string
 		for line := range slices.Chunk([]byte(base64.StdEncoding.EncodeToString(key)), 64) {
 			body = append(body, string(line))
