@@ -3,6 +3,7 @@ package menu
 import (
 	"bytes"
 	"io"
+	"reflect"
 	"slices"
 
 	tea "charm.land/bubbletea/v2"
@@ -37,6 +38,8 @@ func newDevicePane(width, height int) *devicePane {
 	// The emulator answers queries into this pipe, and would wait for a reader. No answer may reach the device.
 	_ = p.vt.InputPipe().(io.Closer).Close()
 	p.vt.SetScrollbackSize(deviceScrollback)
+	// The other screen keeps 10,000 lines too, some 90 MB that nothing can show, and has no setter.
+	(*vt.Screen)(reflect.ValueOf(p.vt).Elem().FieldByName("scrs").Index(1).Addr().UnsafePointer()).SetScrollback(nil)
 	p.vt.SetCallbacks(vt.Callbacks{
 		EnableMode:  func(m ansi.Mode) { p.modes[m] = true },
 		DisableMode: func(m ansi.Mode) { p.modes[m] = false },
@@ -96,12 +99,9 @@ func (p *devicePane) resize(width, height int) {
 func (p *devicePane) draw(width, height int) (lines []string, cursor *tea.Position) {
 	p.resize(max(2, width), max(deviceRows, height))
 	at, history := p.vt.CursorPosition(), p.vt.ScrollbackLen()
-	if p.vt.IsAltScreen() {
-		history = 0
-	}
 	if !p.vt.IsAltScreen() {
 		p.top = at.Y - height + 1
-	} else if !p.vt.CursorHidden() {
+	} else if history = 0; !p.vt.CursorHidden() {
 		p.top = max(min(p.top, at.Y), at.Y-height+1)
 	}
 	under := p.vt.Height() - height

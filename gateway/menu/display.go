@@ -33,9 +33,10 @@ type screen interface {
 	draw(width, height int) frame
 }
 
-// A frame is a screen at one moment. Its last line gives way to a prompt or a notice.
+// A frame is a screen at one moment.
 type frame struct {
 	lines  []string
+	pinned int // lines at the bottom; those just above give way to a prompt or a notice
 	cursor *tea.Position
 	mouse  bool
 }
@@ -247,15 +248,16 @@ func (d *display) redraw() {
 	f := d.top().draw(d.width, d.height)
 	f.lines = fill(f.lines, d.height)
 	var foot []string
+	bottom := max(1, d.height-f.pinned)
 	if d.notice != "" {
 		foot = hang(" ", " ", d.notice, d.width)
 	}
 	if d.prompt != nil {
-		line, cursor := d.prompt.draw(d.width, d.height-1)
+		line, cursor := d.prompt.draw(d.width, bottom-1)
 		foot, f.cursor = append(foot, line), cursor
 	}
-	foot = foot[max(0, len(foot)-d.height):]
-	copy(f.lines[d.height-len(foot):], foot)
+	foot = foot[max(0, len(foot)-bottom):]
+	copy(f.lines[bottom-len(foot):], foot)
 
 	d.view = tea.View{Content: strings.Join(f.lines, "\n"), AltScreen: true}
 	if f.cursor != nil {

@@ -170,7 +170,7 @@ func (r *review) press(k key) {
 
 func (r *review) draw(width, height int) frame {
 	state, foot := string(r.state), " "+bold.on("q")+" back"+when(r.state == guard.Running, dot+bold.on("ctrl+c")+" stop")
-	var f frame
+	f := frame{pinned: 1}
 	if r.state.Pending() {
 		foot, f.cursor = r.code.draw(width, height-1)
 		state = "the code has expired; go back and open it again"

@@ -166,7 +166,7 @@ func (l *list) help() {
 		for _, state := range []gpio.State{gpio.Absent, gpio.Present, gpio.Traffic, gpio.Attached, gpio.Unseen, gpio.Locating} {
 			legend = append(legend, led(state).ink.on(led(state).text)+" "+string(state))
 		}
-		lines = append(lines, explain("LEDs", strings.Join(legend, "  ")))
+		lines = append(lines, explain("LEDs", strings.Join(legend[:3], "  ")), explain("", strings.Join(legend[3:], "  ")))
 	}
 	l.d.showPage("help", lines)
 }

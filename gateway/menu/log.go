@@ -83,7 +83,7 @@ func (v *viewer) shift(w window) {
 	at := len(w.lines) - 1
 	if !v.following() {
 		moment := v.lines[v.at].Time
-		at = min(at, w.index(moment)+v.at-v.index(moment))
+		at = min(at, max(0, w.index(moment)+v.at-v.index(moment)))
 	}
 	v.window, v.at, v.top = w, at, v.top+at-v.at
 }
@@ -107,7 +107,8 @@ func (v *viewer) jump(q *quarry, step direction) {
 	v.cancel()
 	arrive := func(w window, at int) {
 		if at < 0 {
-			v.d.tell(fmt.Sprintf("no %s %s", map[direction]string{older: "earlier", newer: "later"}[step], q.name))
+			hint := when(q == v.search && step == older && !v.following(), "; N looks later")
+			v.d.tell(fmt.Sprintf("no %s %s%s", map[direction]string{older: "earlier", newer: "later"}[step], q.name, hint))
 			return
 		}
 		v.window, v.at, v.top = w, at, at-v.height/2

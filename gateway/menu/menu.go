@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/charmbracelet/x/ansi"
 
@@ -75,11 +76,13 @@ func attach(s *session.Session, t *session.Terminal, chosen choice) error {
 func greet(c *session.Console, t *session.Terminal, missed []event.Event) {
 	_, rows := t.Size()
 	replay := c.Replay(c.Context(), rows)
+	var out bytes.Buffer
 	if t.Dumb() {
 		replay = []byte(ansi.Strip(string(replay)))
+	} else { // another port's output is scrolled away, so that nobody takes it for this one's
+		out.WriteString(strings.Repeat("\n", rows-1) + ansi.CursorHomePosition + ansi.EraseScreenBelow)
 	}
 	prompt := bytes.LastIndexByte(replay, '\n') + 1
-	var out bytes.Buffer
 	if out.Write(replay[:prompt]); prompt > 0 {
 		out.WriteByte('\r')
 	}

@@ -154,7 +154,7 @@ func (o *observerPane) pane(width, height int, focused bool, hint string) frame 
 func (o *observerPane) draw(width, height int) frame {
 	status := o.statusLines(width)
 	f := o.pane(width, max(1, height-len(status)), true, "PgUp scrolls"+dot+"Esc goes back")
-	f.lines = append(f.lines, status...)
+	f.lines, f.pinned = append(f.lines, status...), len(status)
 	return f
 }
 

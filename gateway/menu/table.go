@@ -57,7 +57,7 @@ func layOut(columns []column, widest []int, width int) table {
 	}
 	const usual = 20
 	grow(usual)
-	for i := range last {
+	for i := last - 1; i >= 0; i-- {
 		if spare > 0 && t.widths[i] > 0 {
 			t.gaps[i], spare = 2, spare-1
 		}

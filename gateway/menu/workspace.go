@@ -21,8 +21,9 @@ import (
 
 // The observer gets a column of its own where the device keeps its 80 beside it.
 const (
-	leastObserverColumns = 39
-	sideBySideColumns    = deviceColumns + 1 + leastObserverColumns
+	divider           = "│ "
+	dividerColumns    = 2
+	sideBySideColumns = deviceColumns + dividerColumns + 38
 )
 
 // Workspace shows a console beside the observer, until the user closes the observer or leaves the port.
@@ -87,7 +88,6 @@ func (w *panes) open(d *display, s *session.Session) (_ screen, err error) {
 		return nil, err
 	}
 	w.area, _ = w.split(d.width, d.height-1)
-	w.device = newDevicePane(w.area.Dx(), w.area.Dy())
 	w.replay()
 	w.console.Client.Notify = func(notice string) { d.post(func() { w.notify(notice) }) }
 	d.spawn(func() {
@@ -115,7 +115,7 @@ func (w *panes) Write(output []byte) (int, error) {
 }
 
 func (w *panes) replay() {
-	w.device.write([]byte("\x18\x1bc"))
+	w.device = newDevicePane(w.area.Dx(), w.area.Dy())
 	w.device.write(w.console.Replay(w.s.Context(), deviceScrollback))
 }
 
@@ -245,7 +245,7 @@ func (w *panes) alone() bool {
 func (w *panes) split(width, height int) (device, observer uv.Rectangle) {
 	if width >= sideBySideColumns {
 		columns := max(deviceColumns, width/2)
-		return uv.Rect(0, 1, columns, max(0, height-1)), uv.Rect(columns+1, 0, width-columns-1, height)
+		return uv.Rect(0, 1, columns, max(0, height-1)), uv.Rect(columns+dividerColumns, 0, width-columns-dividerColumns, height)
 	}
 	rows := max(0, (height-1)*2/5)
 	if w.onDevice || height > deviceRows*3/2 {
@@ -283,7 +283,7 @@ func (w *panes) compose(width, height int) (f frame) {
 			f.lines = append(f.lines, beside.lines...)
 		} else {
 			for y := range f.lines {
-				f.lines[y] = ansi.TruncateWc(f.lines[y]+blank(w.area.Dx()), w.area.Dx(), "") + faint.on("│") + beside.lines[y]
+				f.lines[y] = ansi.TruncateWc(f.lines[y]+blank(w.area.Dx()), w.area.Dx(), "") + faint.on(divider) + beside.lines[y]
 			}
 		}
 		if !w.onDevice {
@@ -292,7 +292,7 @@ func (w *panes) compose(width, height int) (f frame) {
 			f.cursor = &tea.Position{X: cursor.X, Y: cursor.Y + w.area.Min.Y}
 		}
 	}
-	f.lines = append(fill(f.lines, height), status...)
+	f.lines, f.pinned = append(fill(f.lines, height), status...), len(status)
 	return f
 }
 

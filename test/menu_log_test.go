@@ -1,0 +1,57 @@
+package test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"consoled/test/rig"
+)
+
+func TestLogViewerMovesThroughMoreThanItHolds(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Options{Wires: []string{"a"}})
+	for batch := range 60 {
+		var lines strings.Builder
+		for i := range 100 {
+			fmt.Fprintf(&lines, "line %d\r\n", batch*100+i)
+		}
+		printed(r, "a", lines.String()+map[int]string{2: menuLinkDown, 5: "a needle(1)\r\n", 40: "a NEEDLE(1) too\r\n", 45: strings.ReplaceAll(menuLinkDown, "0/7", "0/8")}[batch])
+	}
+	s := openMenu(t, r, "ann")
+	s.press("l", `^>.*line 5999$`, "following")
+	r.Wire("a").Print("live\r\n")
+	s.see(`^>.*live$`)
+
+	s.press("/needle(1)\r", `^>.*NEEDLE\(1\) too`, "line 4099")
+	s.press("n", `^>.*a needle\(1\)$`, "line 599", "line 600")
+	s.press("n", "no earlier")
+	s.press("N", `^>.*too`)
+	s.press("[", `^>.*•.*0/7`, "line 299")
+	s.press("]", `^>.*•.*0/8`, "line 4599")
+	s.press("]", "no later event")
+	s.press("g", `^>.*connected at 9600`, "line 0$")
+
+	// Page by page, no line is skipped or shown twice where one stretch gives way to the next.
+	s.press("/^line 700$\r", "no earlier")
+	s.press("N", `^>.*line 700$`)
+	for at := 700; at < 3000; {
+		at += 5 * 21
+		s.press("     ", fmt.Sprintf(`^>.*line %d$`, at))
+		s.settle()
+	}
+	s.press("G", `^>.*live$`, "following")
+}
+
+func TestLogViewerHighlights(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Options{Wires: []string{"a"}, Tables: map[string]string{"users.ann": "keywords = ['uplink']"}})
+	printed(r, "a", "0 input errors\r\nmount failed\r\nwarning: hot\r\nthe Uplink is here\r\n")
+	s := openMenu(t, r, "ann")
+	s.Send("l")
+	wantEqual(t, s.look("0 input"), "\x1b[m")
+	wantIn(t, s.look("mount"), "31")
+	wantIn(t, s.look("warning"), "33")
+	wantIn(t, s.look("Uplink"), "36")
+	wantEqual(t, s.look("is here"), "\x1b[m")
+}
