@@ -32,14 +32,11 @@ func TestLogViewerMovesThroughMoreThanItHolds(t *testing.T) {
 	s.press("]", "no later event")
 	s.press("g", `^>.*connected at 9600`, "line 0$")
 
-	// Page by page, no line is skipped or shown twice where one stretch gives way to the next.
+	// A page is 21 lines, and none is skipped or counted twice where one stretch gives way to the next.
 	s.press("/^line 700$\r", "no earlier")
 	s.press("N", `^>.*line 700$`)
-	for at := 700; at < 3000; {
-		at += 5 * 21
-		s.press("     ", fmt.Sprintf(`^>.*line %d$`, at))
-		s.settle()
-	}
+	s.press(strings.Repeat(" ", 150), `^>.*line 3850$`)
+	s.press(strings.Repeat("b", 140), `^>.*line 910$`)
 	s.press("G", `^>.*live$`, "following")
 }
 

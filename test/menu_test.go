@@ -83,11 +83,10 @@ func TestMenuShowsFaults(t *testing.T) {
 	}})
 	s := openMenu(t, r, "ann")
 	r.AwaitState("wrong", "fault")
-	fault := ports.Find(r.Manager.Ports(), "wrong").Info().Fault
-	s.press("j", `wrong +fault`, regexp.QuoteMeta(strings.Fields(fault)[len(strings.Fields(fault))-1]))
+	s.press("j", `wrong +fault`, `not\s+a\s+serial\s+device`)
 	full.Store(true)
 	r.Wire("a").Print("lost\r\n")
-	s.see(`^NOT RECORDING: .*no space`, ` a .*not recording`)
+	s.see(`^NOT RECORDING: `, `no\sspace`, ` a .*not recording`)
 	full.Store(false)
 }
 
@@ -111,8 +110,8 @@ func TestMenuAttachReplaysAndSendsOnlyWhatWasTyped(t *testing.T) {
 	r.Wire("b").Expect("!")
 	wantEqual(t, r.Wire("a").String()+r.Wire("b").String(), "show!")
 
-	r.Must("ann", "kick ann")
-	s.see("q quit|^ b: ")
+	r.Must("ann", "kick b ann")
+	s.see(`SINCE YOU LEFT`, `^ b: .*ann`)
 }
 
 func TestMenuIgnoresPastesAndReplies(t *testing.T) {
@@ -184,7 +183,7 @@ func TestMenuOnADumbTerminal(t *testing.T) {
 	r := rig.Start(t, rig.Options{Wires: []string{"a", "b"}})
 	printed(r, "b", "\x1b[1mbold\x1b[m\r\nsw1#")
 	c := rig.Open(t, r.Dial("ann"), "dumb", "")
-	wantIn(t, c.Expect("q quits): "), "PORT", " 1  a ", " 2  b ")
+	wantIn(t, c.Expect("q quits): "), "PORT", "  1 a ", "  2 b ")
 	c.Send("7\r")
 	c.Expect(`no port "7"`)
 	c.Send("2\rhello")

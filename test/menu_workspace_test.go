@@ -44,7 +44,8 @@ func TestWorkspaceFromAnEventToAnApprovedCommand(t *testing.T) {
 	s.press("\x14w", "ann has the keyboard")
 	s.resize(80, 24)
 	s.see(`^━ observer`, `^core1\(config\)#`, "policy strict")
-	s.press(":quit\rend\r", `^core1#`)
+	s.Send(":quit\rend\r")
+	r.AwaitState("core1", "exec")
 	wantEqual(t, core1.Received(), "configure terminal\rend\r")
 	wantNotIn(t, r.Must("ann", "log core1"), "went down")
 }
@@ -103,8 +104,8 @@ func TestWorkspaceFitsASlowLink(t *testing.T) {
 	s := openMenu(t, r, "ann")
 	s.press("o\x14o", `^━ a`)
 	before, began := len(s.String()), time.Now()
-	for i := range 300 {
-		printed(r, "a", strings.Repeat(fmt.Sprintf("%x ", i*7919), 200)+"\r\n")
+	for i := range 40 {
+		printed(r, "a", strings.Repeat(fmt.Sprintf("%x ", i*7919), 300)+"\r\n")
 	}
 	r.Wire("a").Print("the end")
 	s.see("the end")

@@ -216,7 +216,8 @@ func banners(s *session.Session, width int) (lines []string) {
 			faint.on(cut("From another terminal: "+safe(s.Login), width)))
 	}
 	if err := s.Manager.Recorder().Err(); err != nil {
-		lines = append(lines, bad.on(cut("NOT RECORDING: "+safe(err.Error()), width)))
+		fault := hang("", "", bad.on("NOT RECORDING: "+safe(err.Error())), width)
+		lines = append(lines, fault[:min(len(fault), 3)]...)
 	}
 	return lines
 }

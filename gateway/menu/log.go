@@ -18,6 +18,7 @@ type viewer struct {
 
 	window
 	at, top, height int
+	owed            int
 	received        uint64             // by the port, when the window was read
 	stop            context.CancelFunc // of the read in progress; nil while there is none
 	seeking         string             // what that read looks for
@@ -69,12 +70,14 @@ func (v *viewer) load(middle time.Time, arrived func(window)) {
 }
 
 func (v *viewer) toEnd() {
-	v.load(time.Time{}, func(w window) { v.window, v.at, v.top = w, len(w.lines)-1, 0 })
+	v.load(time.Time{}, func(w window) { v.show(w, len(w.lines)-1) })
 }
 
 func (v *viewer) toStart() {
-	v.load(time.Unix(0, 0), func(w window) { v.window, v.at, v.top = w, 0, 0 })
+	v.load(time.Unix(0, 0), func(w window) { v.show(w, 0) })
 }
+
+func (v *viewer) show(w window, at int) { v.window, v.at, v.top, v.owed = w, at, at-v.height/2, 0 }
 
 func (v *viewer) following() bool { return v.last && v.at >= len(v.lines)-1 }
 
@@ -86,6 +89,7 @@ func (v *viewer) shift(w window) {
 		at = min(at, max(0, w.index(moment)+v.at-v.index(moment)))
 	}
 	v.window, v.at, v.top = w, at, v.top+at-v.at
+	v.move(0)
 }
 
 func (v *viewer) refresh() {
@@ -111,7 +115,7 @@ func (v *viewer) jump(q *quarry, step direction) {
 			v.d.tell(fmt.Sprintf("no %s %s%s", map[direction]string{older: "earlier", newer: "later"}[step], q.name, hint))
 			return
 		}
-		v.window, v.at, v.top = w, at, at-v.height/2
+		v.show(w, at)
 	}
 	from := v.window
 	if at := from.find(v.at+int(step), step, q.matches); at >= 0 || step == older && from.first || step == newer && from.last {
@@ -165,10 +169,19 @@ func (v *viewer) press(k key) {
 		v.cancel()
 	case v.keys().run(v.d, k):
 	case by != 0:
-		if v.at = max(0, min(v.at+by, len(v.lines)-1)); by*by > 1 {
+		if v.move(by); by*by > 1 {
 			v.top += by
 		}
 		v.refresh()
+	}
+}
+
+// move moves the cursor. What lies beyond the window is owed until the next one arrives.
+func (v *viewer) move(by int) {
+	to := v.at + v.owed + by
+	v.at = max(0, min(to, len(v.lines)-1))
+	if v.owed = to - v.at; v.owed < 0 && v.first || v.owed > 0 && v.last {
+		v.owed = 0
 	}
 }
 
