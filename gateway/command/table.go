@@ -3,6 +3,7 @@
 package command
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -21,7 +22,7 @@ type Command struct {
 	Summary  string
 	Examples []string      // without the name
 	Need     session.Right // empty for a command that needs no daemon
-	Audited  bool          // each success is an entry of the audit trail
+	Audited  bool          // each run is an entry of the audit trail
 	// New returns a struct whose kong tags give the flags and arguments. A last argument with the
 	// tag phrase takes the rest of the line, since ssh drops the quotes around it.
 	New func() Runner
@@ -98,32 +99,50 @@ func (t Table) Execute(c *Call, words []Word) error {
 	if err != nil {
 		return err
 	}
-	runner, common := command.New(), commonFlags{}
-	parser := newParser(command.Name, runner, &common)
-	flags, args := arguments(parser.Model.Node, words)
-	if slices.Contains(flags, "--help") || slices.Contains(flags, "-h") {
+	runner, asJSON, err := command.Parse(words)
+	if errors.Is(err, errHelp) {
 		return c.Print(command.Describe(), command.Describe().String())
 	}
-	if err := c.admit(command); err != nil {
+	if err := cmp.Or(c.admit(command), err); err != nil {
 		return err
+	}
+	c.JSON, c.Detail = c.JSON || asJSON, strings.Join(texts(words), " ")
+	if err = runner.Run(c); command.Audited {
+		c.audit(command.Name, err)
+	}
+	return err
+}
+
+var errHelp = errors.New("help was asked for")
+
+// Parse fills the command in from the words that follow its name.
+func (c Command) Parse(words []Word) (runner Runner, asJSON bool, err error) {
+	runner, common := c.New(), commonFlags{}
+	parser := newParser(c.Name, runner, &common)
+	flags, args := arguments(parser.Model.Node, words)
+	if slices.Contains(flags, "--help") || slices.Contains(flags, "-h") {
+		return nil, false, errHelp
 	}
 	if _, err := parser.Parse(append(flags, args...)); err != nil {
-		return Usagef("%v; `help %s` has examples", err, command.Name)
+		return nil, false, Usagef("%v; `help %s` has examples", err, c.Name)
 	}
-	c.JSON, c.Detail = c.JSON || common.JSON, strings.Join(texts(words), " ")
-	if err := runner.Run(c); err != nil || !command.Audited {
-		return err
-	}
+	return runner, common.JSON, nil
+}
+
+// audit records a failure too, since a change can be in force and yet not be saved.
+func (c *Call) audit(action string, err error) {
 	var names []string
 	for _, p := range c.Granted() {
 		names = append(names, p.Name())
 	}
-	c.Audit(command.Name, strings.Join(names, ","), c.Detail)
-	return nil
+	if err != nil {
+		c.Detail += " (failed)"
+	}
+	c.Audit(action, strings.Join(names, ","), c.Detail)
 }
 
 func (c *Call) admit(command Command) error {
-	if command.Need == "" {
+	if command.Need == "" || c.Session == nil {
 		return nil
 	}
 	if err := c.Require(command.Need); err != nil {

@@ -67,10 +67,9 @@ type setUser struct {
 
 func (s *setUser) Run(c *Call) error {
 	changes, err := s.read(c)
-	if err != nil {
+	if c.Detail = s.User + " " + c.Detail; err != nil {
 		return err
 	}
-	c.Detail = s.User + " " + c.Detail
 	if err := c.SetUser(c.Context(), s.User, changes, s.add); err != nil {
 		return err
 	}

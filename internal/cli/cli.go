@@ -26,10 +26,12 @@ func Main(version string, args []string) int {
 	}
 	table, words := Commands(version, state), command.Words(args...)
 	call := &command.Call{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
-	if found, _, err := table.Find(words); err != nil || found.Need == "" || slices.Contains(args[:min(len(args), 3)], "--help") {
-		return call.Finish(table.Execute(call, words))
+	if found, rest, err := table.Find(words); err == nil && found.Need != "" {
+		if _, _, err := found.Parse(rest); err == nil { // help and wrong usage need no daemon
+			return call.Finish(state.run(args))
+		}
 	}
-	return call.Finish(state.run(args))
+	return call.Finish(table.Execute(call, words))
 }
 
 // A State is the state directory that the user named, if any.
