@@ -58,7 +58,10 @@ func (c *Console) deliver(ctx context.Context, keys []byte) error {
 		send = c.Client.Send
 	}
 	err := send(pasting, keys)
-	if err != nil && pasting.Err() != nil {
+	if pasting.Err() != nil && ctx.Err() == nil {
+		if err == nil { // nothing was left to discard, so Ctrl-C was meant for the device
+			return c.Client.Send(ctx, []byte{ctrlC})
+		}
 		c.Client.Tell("the rest of the paste was discarded")
 		return nil
 	}

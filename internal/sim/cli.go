@@ -32,6 +32,7 @@ type cli struct {
 	last    byte   // the key before this one
 	line    []byte // what is being typed
 	hidden  int    // how much of it has scrolled out of view
+	indent  int    // the length of its prompt
 	unread  []string
 	logs    []string
 
@@ -125,8 +126,8 @@ func (c *cli) erase(n int) {
 
 // scroll shifts a line that has reached the margin to the left, behind a dollar sign.
 func (c *cli) scroll() {
-	prompt, shown := c.expand(c.Modes[c.mode].Prompt), len(c.line)-c.hidden
-	if prompt == "" || len(prompt)+shown != c.Scroll {
+	shown := len(c.line) - c.hidden
+	if c.indent == 0 || c.indent+shown != c.Scroll {
 		return
 	}
 	c.hidden += scrollStep
@@ -240,8 +241,9 @@ func (c *cli) turnPage(b byte) {
 }
 
 func (c *cli) prompt() {
-	c.line, c.hidden = nil, 0
-	c.print(c.expand(c.Modes[c.mode].Prompt))
+	prompt := c.expand(c.Modes[c.mode].Prompt)
+	c.line, c.hidden, c.indent = nil, 0, len(prompt)
+	c.print(prompt)
 }
 
 func (c *cli) print(s string) { c.uart.send(strings.ReplaceAll(s, "\n", "\r\n")) }

@@ -105,7 +105,7 @@ func (d *Driver) typePiece(ctx context.Context, piece string, loose bool) error 
 		start := time.Now()
 		p, err := d.next(ctx, within)
 		switch {
-		case err != nil:
+		case err != nil && !errors.Is(err, ErrTimeout):
 			return err
 		case len(p) == 0 && len(e.raw) == 0:
 			return ErrNoEcho

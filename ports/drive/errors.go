@@ -12,10 +12,11 @@ import (
 // The ways in which typing fails that need no details. None of this package's errors quotes
 // a line that was to be typed, since it may hold a secret.
 var (
-	ErrTimeout = errors.New("timed out")
-	ErrLogin   = errors.New("the device has gone to its login: attach and log in")
-	ErrGarbled = errors.New("the echo differed from the line, so it was erased and not entered")
-	ErrNoEcho  = errors.New("the device is silent: it echoed nothing, so the line was not entered")
+	ErrTimeout    = errors.New("timed out")
+	ErrLogin      = errors.New("the device has gone to its login: attach and log in")
+	ErrGarbled    = errors.New("the echo differed from the line, so it was erased and not entered")
+	ErrNoEcho     = errors.New("the device is silent: it echoed nothing, so the line was not entered")
+	ErrUnfinished = errors.New("the shell waits for the rest of the command: attach, and finish it or press Ctrl-C")
 )
 
 // A NotReadyError says why nothing was sent.
@@ -75,5 +76,5 @@ func (e *LineError) Unwrap() error { return e.Err }
 func isAnswer(err error) bool {
 	_, rejected := errors.AsType[*RejectedError](err)
 	_, asked := errors.AsType[*QuestionError](err)
-	return rejected || asked || errors.Is(err, ErrLogin)
+	return rejected || asked || errors.Is(err, ErrLogin) || errors.Is(err, ErrUnfinished)
 }

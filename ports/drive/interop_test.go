@@ -51,12 +51,12 @@ func TestReadline(t *testing.T) {
 			for i := range 100 {
 				fmt.Fprintln(&numbers, i+1)
 			}
-			file := []string{"cat > notes <<'EOF'", "  one", "", "ann@srv1:~$ two", "EOF"}
+			file := []string{"cat > notes <<'EOF'", "  one", "", "ann@srv1:~$ two", "EOF", "echo 'why", "", "  so?", "' >> notes"}
 			if err := d.Paste(t.Context(), file, drive.PasteOptions{}); err != nil {
 				t.Fatal(err)
 			}
 			for command, want := range map[string]string{
-				"cat notes": "  one\n\nann@srv1:~$ two\n", "printf abc": "abc\n", "seq 100 | more": numbers.String(),
+				"cat notes": "  one\n\nann@srv1:~$ two\nwhy\n\n  so?\n", "printf abc": "abc\n", "seq 100 | more": numbers.String(),
 			} {
 				if got := run(t, d, command); got != want {
 					t.Errorf("%s: got %q", command, got)

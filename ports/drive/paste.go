@@ -53,6 +53,7 @@ type paste struct {
 	blind  bool                   // there never was one
 	secret error                  // the request for a password that the next line answers
 	closes func(line string) bool // set within a banner or the like, which has no prompts
+	within bool                   // a shell waits for more of a command, such as a loop or a quoted string
 	skips  bool                   // the device refused to open that block
 }
 
@@ -86,8 +87,8 @@ func (d *Driver) Paste(ctx context.Context, lines []string, opts PasteOptions) e
 			opts.Progress(i + 1)
 		}
 	}
-	if p.closes != nil && !p.skips {
-		return errors.New("every line was sent, but a banner or the like is still open: attach and end it")
+	if p.closes != nil && !p.skips || p.within {
+		return errors.New("every line was sent, but a banner, a quotation or the like is still open: attach and end it")
 	}
 	return p.secret
 }
@@ -104,6 +105,11 @@ func (p *paste) line(ctx context.Context, line string) error {
 		return err
 	case p.closes != nil:
 		return p.blockLine(ctx, line)
+	case p.within:
+		if err := p.enterText(ctx, line); err != nil {
+			return err
+		}
+		return p.answer(ctx, &reply{})
 	case p.secret != nil:
 		p.secret = nil
 		if err := p.enterUnchecked(ctx, line); err != nil {
@@ -139,7 +145,7 @@ func (p *paste) command(ctx context.Context, line string) error {
 	}
 	err := p.answer(ctx, r)
 	// Some devices prompt for a block's lines, which are then commands like any other.
-	if p.skips = err != nil; p.skips || !r.shows(p.tracker.Status()) {
+	if p.skips = err != nil; p.skips || p.within || !r.shows(p.tracker.Status()) {
 		p.closes = closes
 	}
 	return err
@@ -196,6 +202,9 @@ func (p *paste) answer(ctx context.Context, r *reply) error {
 	r.Driver, r.before, r.out = p.Driver, p.at, io.Discard
 	err := r.await(ctx)
 	status := p.tracker.Status()
+	if p.within = errors.Is(err, ErrUnfinished); p.within {
+		return nil
+	}
 	if atPrompt(status) {
 		p.at = status
 	}

@@ -71,6 +71,8 @@ func (r *reply) lull(s track.Status) (lull time.Duration, waits bool) {
 	switch {
 	case !r.begun && r.enough > 0:
 		return echoPatience, true
+	case r.unfinished():
+		return 2 * r.lag, true
 	case !r.begun, !r.shows(s):
 		return cmp.Or(r.enough, r.Patience), r.enough > 0
 	case s.State == dialect.Pager:
@@ -82,6 +84,11 @@ func (r *reply) lull(s track.Status) (lull time.Duration, waits bool) {
 	default:
 		return 2 * r.lag, true
 	}
+}
+
+// unfinished reports whether a shell has answered with nothing but its prompt for more of the same command.
+func (r *reply) unfinished() bool {
+	return r.begun && !r.printed && string(r.screen.Partial()) == "> " && slices.Contains([]string{"linux", "uboot"}, r.before.Platform)
 }
 
 // shows reports whether s is an empty prompt of any kind that was printed after the return and is unanswered.
@@ -162,6 +169,9 @@ func (r *reply) page(ctx context.Context, s track.Status) error {
 
 // finish prints what is left of the output, and says what the device waits for.
 func (r *reply) finish(s track.Status) error {
+	if r.unfinished() {
+		return ErrUnfinished
+	}
 	last := r.held
 	if i := r.promptLine(s); i >= 0 {
 		last = last[:i]
