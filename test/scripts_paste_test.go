@@ -19,8 +19,8 @@ func accessConfig(n int) (lines []string) {
 	return lines[:n]
 }
 
-func configuring(t *testing.T, speed float64, settings ...string) (*rig.Rig, *sim.Device) {
-	r, core1 := atPrompt(t, "core1", speed, settings...)
+func configuring(t *testing.T, speed float64) (*rig.Rig, *sim.Device) {
+	r, core1 := atPrompt(t, "core1", speed)
 	r.Must("bob", "exec core1 configure terminal")
 	return r, core1
 }
