@@ -108,7 +108,7 @@ type listEvents struct {
 	Span
 	Kind   []event.Kind `placeholder:"KIND" help:"Only these kinds, such as link-down or reboot."`
 	Limit  uint         `placeholder:"N" help:"Only the last N. Default: 1000, or all with --since."`
-	Follow bool         `short:"f" help:"Go on with new events, and with each repeat of one."`
+	Follow bool         `people:"" short:"f" help:"Go on with new events, and with each repeat of one."`
 }
 
 func (l *listEvents) Run(c *Call) error {

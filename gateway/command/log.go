@@ -20,10 +20,10 @@ type showLog struct {
 	Span
 	Lines      uint `short:"n" placeholder:"N" help:"Only the last N lines."`
 	Timestamps bool `short:"t" help:"Put its time before each line, and show every mark, such as who attached."`
-	Raw        bool `xor:"form" help:"The exact bytes."`
-	Cast       bool `xor:"form" help:"An asciicast, for asciinema."`
-	Redact     bool `help:"Without secrets, as viewers and agents always see it."`
-	Follow     bool `short:"f" help:"Go on with live output."`
+	Raw        bool `people:"" xor:"form" help:"The exact bytes."`
+	Cast       bool `people:"" xor:"form" help:"An asciicast, for asciinema."`
+	Redact     bool `people:"" help:"Without secrets, as viewers and agents always see it."`
+	Follow     bool `people:"" short:"f" help:"Go on with live output."`
 }
 
 // A logLine is a line of output, or a mark.

@@ -46,8 +46,8 @@ func scriptCommands() Table {
 
 // AtPrompt is the flags of a command that types at a prompt.
 type AtPrompt struct {
-	Prompt config.Regexp `placeholder:"REGEX" help:"The prompt of a device that no dialect knows."`
-	Wake   bool          `help:"First send a return if the device's state is not known. A return can confirm a reload."`
+	Prompt config.Regexp `people:"" placeholder:"REGEX" help:"The prompt of a device that no dialect knows."`
+	Wake   bool          `people:"" help:"First send a return if the device's state is not known. A return can confirm a reload."`
 }
 
 // drive holds the port's keyboard while job runs.
