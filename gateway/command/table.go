@@ -25,6 +25,7 @@ type Command struct {
 	Audited  bool          // each run is an entry of the audit trail
 	// New returns a struct whose kong tags give the flags and arguments. A last argument with the
 	// tag phrase takes the rest of the line, since ssh drops the quotes around it.
+	// A flag with the tag people is of no use to an agent, so MCP does not offer it.
 	New func() Runner
 }
 
@@ -51,6 +52,7 @@ func All(version string) Table {
 		historyCommands(),
 		observerCommands(),
 		recordingCommands(),
+		transferCommands(),
 		powerCommands(),
 		userCommands(),
 		serverCommands(),
