@@ -14,11 +14,12 @@ import (
 	"golang.org/x/time/rate"
 
 	"consoled/gateway/command"
+	"consoled/gateway/mcp"
 	"consoled/gateway/session"
 )
 
 // Commands is every command that the daemon runs.
-func Commands(version string) command.Table { return command.All(version) }
+func Commands(version string) command.Table { return append(command.All(version), mcp.Commands()...) }
 
 // A Server serves SSH on any number of listeners.
 type Server struct {
@@ -41,7 +42,7 @@ func New(hub *session.Hub) *Server {
 		Version:     "consoled",
 		HostSigners: []gliderssh.Signer{hub.HostKey.Signer()},
 		// The library's own session handler rewrites bytes, and its authentication trusts unproven keys.
-		ChannelHandlers:      map[string]gliderssh.ChannelHandler{"session": s.channel((*conn).serveSession)},
+		ChannelHandlers:      map[string]gliderssh.ChannelHandler{"session": s.channel((*conn).serveSession), "direct-tcpip": s.channel((*conn).serveForward)},
 		ConnCallback:         s.accept,
 		ServerConfigCallback: func(ctx gliderssh.Context) *ssh.ServerConfig { return connOf(ctx).config() },
 	}

@@ -131,7 +131,7 @@ func (d *Daemon) start() error {
 	hub.Reload(cfg)
 	d.startObserver()
 
-	for _, p := range []part{} {
+	for _, p := range doorParts(hub) {
 		d.add(p, cfg)
 	}
 

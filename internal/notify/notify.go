@@ -21,7 +21,7 @@ type Options struct {
 	Bus      *event.Bus
 	Rack     func() event.Rack
 	Redactor *redact.Rules
-	Host     string // this server's name
+	Host     func() string // this server's name
 	Log      *slog.Logger
 }
 

@@ -50,7 +50,7 @@ func hidden(s string) string {
 
 func start(t *testing.T, settings string, rack func() event.Rack) (*Notifier, *strings.Builder) {
 	var log strings.Builder
-	n := New(Options{Bus: &event.Bus{}, Rack: rack, Host: "rack a3", Log: slog.New(slog.NewTextHandler(&log, nil)),
+	n := New(Options{Bus: &event.Bus{}, Rack: rack, Host: func() string { return "rack a3" }, Log: slog.New(slog.NewTextHandler(&log, nil)),
 		Redactor: rules()})
 	if err := n.Apply(must(config.Parse(strings.NewReader(settings), ""))); err != nil {
 		t.Fatal(err)

@@ -76,7 +76,7 @@ func (n *Notifier) syslogMessage(priority int, at time.Time, id, format string, 
 			return '_'
 		}
 		return r
-	}, cmp.Or(n.Host, "-"))
+	}, cmp.Or(n.Host(), "-"))
 	return clip(fmt.Sprintf("<%d>1 %s %.255s consoled - %s - %s", priority, at.Format("2006-01-02T15:04:05.000000Z07:00"),
 		host, id, text.Safe(fmt.Sprintf(format, args...))), maxSyslogMessage)
 }
