@@ -27,8 +27,8 @@ const (
 	telnetBreak   = "\xff\xf3"
 )
 
-// A uart gives a pseudo-terminal the BREAK and modem lines that it lacks, and notes their use.
-type uart struct {
+// A modem gives a pseudo-terminal the BREAK and modem lines that it lacks, and notes their use.
+type modem struct {
 	line.Serial
 	*signals
 }
@@ -38,17 +38,17 @@ type signals struct {
 	carrier atomic.Bool
 }
 
-func (u uart) note(what ...any) error {
-	_, err := fmt.Fprintln(u.signals, what...)
+func (m modem) note(what ...any) error {
+	_, err := fmt.Fprintln(m.signals, what...)
 	return err
 }
 
-func (u uart) Break() error         { return u.note("BREAK") }
-func (u uart) SetDTR(on bool) error { return u.note("DTR", on) }
-func (u uart) SetRTS(on bool) error { return u.note("RTS", on) }
-func (u uart) Discard() error       { return u.note("discard") }
-func (u uart) Health() line.Health {
-	return line.Health{Modem: &line.Modem{CTS: true, DCD: u.carrier.Load()}}
+func (m modem) Break() error         { return m.note("BREAK") }
+func (m modem) SetDTR(on bool) error { return m.note("DTR", on) }
+func (m modem) SetRTS(on bool) error { return m.note("RTS", on) }
+func (m modem) Discard() error       { return m.note("discard") }
+func (m modem) Health() line.Health {
+	return line.Health{Modem: &line.Modem{CTS: true, DCD: m.carrier.Load()}}
 }
 
 // withDoors starts the wire sw1 with every door open, and further settings.
@@ -61,7 +61,7 @@ func withDoors(t *testing.T, settings string) (*rig.Rig, *rig.Wire, *signals) {
 			if err != nil {
 				return nil, err
 			}
-			return uart{l.(line.Serial), seen}, nil
+			return modem{l.(line.Serial), seen}, nil
 		}
 	}})
 	return r, r.Wire("sw1"), seen
