@@ -2,7 +2,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 TAGS := interop,image,deb,model
 export CONSOLED_PYTHON ?= $(CURDIR)/build/venv/bin/python
 
-.PHONY: build demo test test-interop lint help always
+.PHONY: build demo test test-interop bench lint help always
 
 build: build/consoled ## Build build/consoled
 
@@ -22,6 +22,9 @@ $(CURDIR)/build/venv/bin/python: test/requirements.txt
 	python3 -m venv build/venv
 	build/venv/bin/pip install -q -r $<
 	touch -h $@
+
+bench: build/consoled $(CONSOLED_PYTHON) ## Measure consoled beside its peers; BENCH takes flags, such as -only busy
+	go run ./bench $(BENCH)
 
 lint: ## Run gofmt, go vet and golangci-lint, on tests too
 	@! gofmt -l . | grep -v '^build/'
