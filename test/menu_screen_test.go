@@ -16,7 +16,7 @@ import (
 // A screen is a user's terminal: it draws what it is sent, and answers queries as a real one does.
 type screen struct {
 	*rig.Client
-	t *testing.T
+	t testing.TB
 
 	mu    sync.Mutex
 	vt    *vt.Emulator
@@ -24,7 +24,7 @@ type screen struct {
 }
 
 // openScreen logs in at 80 by 24. env is pairs of names and values.
-func openScreen(t *testing.T, r *rig.Rig, login string, env ...string) *screen {
+func openScreen(t testing.TB, r *rig.Rig, login string, env ...string) *screen {
 	t.Helper()
 	s := &screen{Client: rig.Open(t, r.Dial(login), "xterm-256color", "", env...), t: t, vt: vt.NewEmulator(80, 24)}
 	s.vt.SetScrollbackSize(1)
@@ -37,7 +37,7 @@ func openScreen(t *testing.T, r *rig.Rig, login string, env ...string) *screen {
 }
 
 // openMenu is openScreen, and returns once the menu is there.
-func openMenu(t *testing.T, r *rig.Rig, login string, env ...string) *screen {
+func openMenu(t testing.TB, r *rig.Rig, login string, env ...string) *screen {
 	t.Helper()
 	s := openScreen(t, r, login, env...)
 	s.see("q quit")
@@ -76,11 +76,6 @@ func (s *screen) see(patterns ...string) string {
 		}
 		return true
 	})
-}
-
-func (s *screen) lose(text string) {
-	s.t.Helper()
-	s.until("the end of "+text, func(all string) bool { return !strings.Contains(all, text) })
 }
 
 // press types keys, and waits for patterns.

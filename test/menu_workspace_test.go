@@ -54,7 +54,7 @@ func TestWorkspaceDevicePane(t *testing.T) {
 	t.Parallel()
 	r := rig.Start(t, rig.Options{Wires: []string{"a"}})
 	wire, s := r.Wire("a"), openMenu(t, r, "ann")
-	s.press("onot for the device\x14o", `^━ a`)
+	s.press("o"+"not for the device\x14o", `^━ a`)
 	for i := range 100 {
 		wire.Print(fmt.Sprintf("row %d\r\n", i))
 	}
@@ -69,8 +69,11 @@ func TestWorkspaceDevicePane(t *testing.T) {
 	wantEqual(t, wire.String(), keys+"\x14")
 
 	// A full-screen program gets the whole window, its own cursor keys, and its pastes marked.
-	wire.Print("\x1b[?1049h\x1b[?1h\x1b[?2004h\x1b[H\x1b[7mtop\x1b[m\x1b[23;74Hbottom\x1b[H")
-	s.see(`\Atop`, `^ {73}bottom\n a +host`)
+	wire.Print("\x1b[?1049h\x1b[?1h\x1b[?2004h\x1b[H\x1b[7mtop\x1b[m\x1b[24;74Hbottom\x1b[H")
+	s.see(`\Atop`, `^ {73}bottom\z`)
+	s.press("\x1b[20~", `\Atop`, "NOT RECORDING")
+	s.resize(80, 25)
+	s.press("\x1b[21~", `\Atop`, `^ {73}bottom\n a +host \? +recording`)
 	wantIn(t, s.look("top"), "7")
 	s.Send("\x1b[B\x1b[200~\x14q\x1b[201~")
 	wantEqual(t, wire.Expect("\x1b[201~"), "\x1bOB\x1b[200~\x14q")

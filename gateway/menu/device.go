@@ -74,6 +74,10 @@ func (p *devicePane) write(output []byte) {
 	}
 }
 
+// fullScreen reports whether a program seems to be drawing, and not printing lines. Some, such as top
+// and boot menus, only hide the cursor.
+func (p *devicePane) fullScreen() bool { return p.vt.IsAltScreen() || p.vt.CursorHidden() }
+
 // encode gives a key as the device has asked for it.
 func (p *devicePane) encode(k key) []byte {
 	switch {
@@ -99,9 +103,12 @@ func (p *devicePane) resize(width, height int) {
 func (p *devicePane) draw(width, height int) (lines []string, cursor *tea.Position) {
 	p.resize(max(2, width), max(deviceRows, height))
 	at, history := p.vt.CursorPosition(), p.vt.ScrollbackLen()
-	if !p.vt.IsAltScreen() {
+	if p.vt.IsAltScreen() {
+		history = 0
+	}
+	if !p.fullScreen() {
 		p.top = at.Y - height + 1
-	} else if history = 0; !p.vt.CursorHidden() {
+	} else if !p.vt.CursorHidden() {
 		p.top = max(min(p.top, at.Y), at.Y-height+1)
 	}
 	under := p.vt.Height() - height

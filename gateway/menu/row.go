@@ -82,9 +82,9 @@ func (r *row) line() cell {
 		scheme, _, _ := strings.Cut(r.Settings.Device, ":")
 		return cell{safe(scheme), plain}
 	case r.Temporary:
-		return cell{"*" + r.Settings.Line.String(), warning}
+		return cell{"*" + r.Settings.String(), warning}
 	}
-	return cell{r.Settings.Line.String(), plain}
+	return cell{r.Settings.String(), plain}
 }
 
 // who names whoever has the keyboard, and counts those who watch.
@@ -172,6 +172,6 @@ func (r *row) details(demo bool) string {
 		latest = clock(e.Time) + " " + e.Note
 	}
 	return join(dot, bad.on(safe(r.Fault)), warning.on(when(r.Paused, "recording is paused")),
-		warning.on(when(r.Temporary, r.Settings.Line.String()+" is temporary")), safe(strings.Join(people, ", ")), safe(latest),
+		warning.on(when(r.Temporary, r.Settings.String()+" is temporary")), safe(strings.Join(people, ", ")), safe(latest),
 		faint.on(safe(join(dot, r.Settings.Description, when(demo, "LED: "+string(gpio.PortState(r.PortStatus, time.Now()))), when(!demo, r.Device)))))
 }
