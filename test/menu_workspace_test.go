@@ -73,10 +73,11 @@ func TestWorkspaceDevicePane(t *testing.T) {
 	s.see(`\Atop`, `^ {73}bottom\z`)
 	s.press("\x1b[20~", `\Atop`, "NOT RECORDING")
 	s.resize(80, 25)
-	s.press("\x1b[21~", `\Atop`, `^ {73}bottom\n a +host \? +recording`)
+	s.press("\x1b[21~", "ann resumed recording")
+	s.press("k", `\Atop`, `^ {73}bottom\n a +host \? +recording`)
 	wantIn(t, s.look("top"), "7")
 	s.Send("\x1b[B\x1b[200~\x14q\x1b[201~")
-	wantEqual(t, wire.Expect("\x1b[201~"), "\x1bOB\x1b[200~\x14q")
+	wantEqual(t, wire.Expect("\x1b[201~"), "k\x1bOB\x1b[200~\x14q")
 	wire.Print("\x1b[?1049l")
 	s.see("still here", "observer")
 
