@@ -135,6 +135,18 @@ func TestAPlanGoesOnForBoundedRounds(t *testing.T) {
 	b.has(b.requests(workspace.MaxRounds + 1)[1], "it is noon", "These steps were sent")
 }
 
+func TestAPolicyNeverRunsHalfOfAChange(t *testing.T) {
+	b := newBench(t)
+	ann := newUser("ann", "operator")
+	ann.become("operator", true)
+	b.service.Script(modeltest.Plan("show clock", "configure terminal", "interface Gi0/1", "shutdown", "end", "show interfaces"), modeltest.Say("Go on."))
+	p := b.open(ann)
+	b.has(p.enter(":accept", ":config on", ":policy auto", "shut Gi0/1"), "From step 2 on, it waits", "Go on.")
+	b.received("show clock\r")
+	b.has(b.requests(2)[1], `still to run, so give steps only if they should change:\nconfigure terminal`)
+	b.has(p.enter(":run all"), "1. [caution] configure terminal", "CONFIRM")
+}
+
 func TestAGroupIsShownWholeAndConfigOffCancelsIt(t *testing.T) {
 	b := newBench(t)
 	ann := newUser("ann", "operator")

@@ -34,7 +34,8 @@ func Review(set *dialect.Set, device track.Status, platform string, steps []Step
 		if step.Claimed > rating.Level {
 			rating.Level, rating.Reason = step.Claimed, "its proposer says so"
 		}
-		reviewed[i] = Step{Command: step.Command, Why: text.Safe(fmt.Sprintf("%.*s", maxWhy, step.Why)), Claimed: step.Claimed, Rating: rating}
+		why := strings.Join(strings.Fields(fmt.Sprintf("%.*s", maxWhy, step.Why)), " ") // padding could wrap into a line like ours
+		reviewed[i] = Step{Command: step.Command, Why: text.Safe(why), Claimed: step.Claimed, Rating: rating}
 		device.State = "" // this step may change the mode
 	}
 	return reviewed

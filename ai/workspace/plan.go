@@ -37,6 +37,10 @@ func (w *Workspace) offer(p guard.Draft) {
 	w.plan = p
 	lines := append([]string{"Plan, from " + p.Source + ":"}, guard.Lines(p.Steps)...)
 	covered := w.status.Policy.Covers(p.Steps)
+	if covered < len(p.Steps) {
+		// Half of a change would leave the rest to be approved at a prompt that does not say what it applies to.
+		covered = min(covered, guard.Balanced.Covers(p.Steps))
+	}
 	switch {
 	case w.port() == nil || !w.options.Party.Powers(w.port()).Approve:
 		covered = 0
@@ -201,22 +205,28 @@ func (w *Workspace) follow() {
 		w.fresh = nil
 	}
 	if w.glance() && p.shown > 0 && p.own == nil && now.State != guard.Cancelled && w.engine.Destination != "" && !w.engine.NeedsNotice {
-		w.ask(report(now))
+		w.ask(report(now, w.plan.Steps))
 	}
 }
 
 // report tells a model what ran. The output itself is in the console, where the model knows not to trust it.
-func report(p guard.Proposal) string {
-	lines := []string{"These steps were sent, and their output is at the end of the console:"}
-	for _, step := range p.Steps {
-		if step.Sent {
-			lines = append(lines, step.Command)
+func report(p guard.Proposal, plan []guard.Step) string {
+	commands := func(steps []guard.Step, sent bool) (list string) {
+		for _, step := range steps {
+			if step.Sent == sent {
+				list += step.Command + "\n"
+			}
 		}
+		return list
 	}
-	if p.State != guard.Done {
-		lines = append(lines, "The run stopped there, before its end.")
-	} else if p.Steps[len(p.Steps)-1].Level != risk.Safe {
-		lines = append(lines, "No step has verified the change yet: give one that does.")
+	next := "Give further steps only if they are needed."
+	switch left := commands(plan, false); {
+	case p.State != guard.Done:
+		next = "The run stopped there, before its end. " + next
+	case left != "":
+		next = "These are still to run, so give steps only if they should change:\n" + left
+	case p.Steps[len(p.Steps)-1].Level != risk.Safe:
+		next = "No step has verified the change yet: give one that does."
 	}
-	return strings.Join(append(lines, "Say what the output shows. Give further steps only if they are needed."), "\n")
+	return "These steps were sent, and their output is at the end of the console:\n" + commands(p.Steps, true) + "Say what the output shows. " + next
 }
