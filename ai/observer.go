@@ -189,7 +189,7 @@ func (o *Observer) Ask(ctx context.Context, s Scope, question string, answer fun
 	reply, raised := o.digest(raw, s, infos)
 	reply.Engine = engine.Name
 
-	outcome := fmt.Sprintf("%d bytes of answer, %d steps, %d risks raised", len(raw.Answer), len(reply.Steps), raised)
+	outcome := fmt.Sprintf("%d bytes of answer, steps: %d, risks raised: %d", len(raw.Answer), len(reply.Steps), raised)
 	if err != nil {
 		err = errors.New(text.Safe(err.Error()))
 		outcome = "failed: " + err.Error()

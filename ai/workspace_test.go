@@ -160,7 +160,7 @@ func TestAGroupIsShownWholeAndConfigOffCancelsIt(t *testing.T) {
 	b.received("")
 	b.has(p.enter(":run safe"), "Noted.")
 	b.received("show clock\r")
-	b.has(b.audit(), "ann operator ask core1 engine mock:", "2 steps, 1 risks raised")
+	b.has(b.audit(), "ann operator ask core1 engine mock:", "steps: 2, risks raised: 1")
 
 	p.enter(":apply clear counters")
 	shown = p.enter(":apply show clock")

@@ -27,20 +27,20 @@ const (
 // Show gives a person a pending proposal, rated afresh, and their code for it.
 // Showing it again gives the same code for as long as that holds.
 func (g *Guard) Show(party Party, id string) (Showing, error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	e, err := g.findLocked(party, id)
+	e, staged, _, err := g.look(party, id)
 	if err != nil {
 		return Showing{}, err
 	}
 	who, info := party.Who(), e.port.Info()
+	steps, err := g.review(info, e.platform, staged.Steps)
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	switch {
 	case !party.Powers(e.port).Approve:
 		return Showing{}, fmt.Errorf("%s may not approve commands for %s", who.User, info.Name)
 	case !e.State.Pending():
 		return Showing{}, cmp.Or(e.Err(), fmt.Errorf("proposal %s is %s", id, e.State))
 	}
-	steps, err := g.review(e, info, e.Steps)
 	if err = cmp.Or(e.outdated(info), err); err != nil {
 		g.endLocked(e, who, Cancelled, err)
 		return Showing{}, e.Err()

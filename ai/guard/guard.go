@@ -81,15 +81,16 @@ func (g *Guard) Forget(port *ports.Port) {
 
 // Stage puts a draft in the inbox or, if no step of it needs a code, starts sending it.
 func (g *Guard) Stage(by Party, port *ports.Port, draft Draft) (Proposal, error) {
+	info, powers := port.Info(), by.Powers(port)
+	steps, refusal := g.review(info, draft.Platform, draft.Steps)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	info, powers := port.Info(), by.Powers(port)
 	e := &entry{port: port, proposer: by, platform: draft.Platform, grants: map[string]*grant{}, changed: make(chan struct{})}
 	e.Proposal = Proposal{
 		ID: g.freeIDLocked(), Hostname: cmp.Or(draft.Hostname, info.Hostname), Prompt: info.Prompt,
-		Proposer: by.Who().User, Source: draft.Source, Time: time.Now(), State: Staged,
+		Proposer: by.Who().User, Source: draft.Source, Time: time.Now(), State: Staged, Steps: steps,
 	}
-	err := g.admitLocked(e, info, draft.Steps)
+	err := cmp.Or(g.admitLocked(e, info), refusal)
 	if draft.Policy == Auto && !powers.Auto {
 		draft.Policy = Balanced
 	}
@@ -108,7 +109,7 @@ func (g *Guard) Stage(by Party, port *ports.Port, draft Draft) (Proposal, error)
 	}
 
 	g.entries = append(g.entries, e)
-	g.record(by.Who(), "propose", e, fmt.Sprintf("%d lines, %s at worst, written by %s", len(e.Steps), e.Risk(), cmp.Or(e.Source, e.Proposer)))
+	g.record(by.Who(), "propose", e, fmt.Sprintf("written by %s, %s at worst, lines: %d", cmp.Or(e.Source, e.Proposer), e.Risk(), len(e.Steps)))
 	e.expiry = time.AfterFunc(Life, func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
@@ -125,8 +126,8 @@ func (g *Guard) Stage(by Party, port *ports.Port, draft Draft) (Proposal, error)
 	return e.snapshot(), nil
 }
 
-// admitLocked gives a new entry its rated steps, or says why it cannot be staged.
-func (g *Guard) admitLocked(e *entry, info ports.Info, steps []Step) (err error) {
+// admitLocked says why a new entry cannot be staged, whatever its steps.
+func (g *Guard) admitLocked(e *entry, info ports.Info) error {
 	waiting := 0
 	for _, other := range g.entries {
 		if other.State.Pending() && other.Proposer == e.Proposer {
@@ -136,20 +137,18 @@ func (g *Guard) admitLocked(e *entry, info ports.Info, steps []Step) (err error)
 	switch {
 	case g.closed:
 		return ports.ErrStopping
-	case len(steps) == 0 || len(steps) > MaxLines:
-		return fmt.Errorf("a group has 1 to %d lines, not %d", MaxLines, len(steps))
 	case waiting >= MaxPending:
 		return fmt.Errorf("%s has %d proposals waiting, which is the limit: cancel some", e.Proposer, MaxPending)
 	}
-	if err := cmp.Or(e.outdated(info), unavailable(info)); err != nil {
-		return err
-	}
-	e.Steps, err = g.review(e, info, steps)
-	return err
+	return cmp.Or(e.outdated(info), unavailable(info))
 }
 
-func (g *Guard) review(e *entry, info ports.Info, steps []Step) ([]Step, error) {
-	steps = Review(g.options.Dialects, info.Status, e.platform, steps)
+// review rates a group, or refuses it. Long lines take time, so the caller must not hold the mutex.
+func (g *Guard) review(info ports.Info, platform string, steps []Step) ([]Step, error) {
+	if len(steps) == 0 || len(steps) > MaxLines {
+		return nil, fmt.Errorf("a group has 1 to %d lines, not %d", MaxLines, len(steps))
+	}
+	steps = Review(g.options.Dialects, info.Status, platform, steps)
 	for _, step := range steps {
 		if obstacle := step.Obstacle(); obstacle != "" {
 			return nil, fmt.Errorf("refused: %.80q %s", step.Command, obstacle)
@@ -205,6 +204,17 @@ func (g *Guard) findLocked(party Party, id string) (*entry, error) {
 	return nil, fmt.Errorf("there is no proposal %.20q; `approvals` lists those that wait", id)
 }
 
+// look finds an entry and its state, for work that is too slow to do under the mutex.
+func (g *Guard) look(party Party, id string) (*entry, Proposal, <-chan struct{}, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	e, err := g.findLocked(party, id)
+	if err != nil {
+		return nil, Proposal{}, nil, err
+	}
+	return e, e.snapshot(), e.changed, nil
+}
+
 // Inbox lists the pending proposals that party may approve or has made, oldest first.
 func (g *Guard) Inbox(party Party) []Proposal {
 	g.mu.Lock()
@@ -232,14 +242,10 @@ func (g *Guard) Waiting() (n int) {
 
 // Follow returns a proposal as party may see it now, and a channel that closes at its next change.
 func (g *Guard) Follow(party Party, id string) (Proposal, <-chan struct{}, error) {
-	g.mu.Lock()
-	e, err := g.findLocked(party, id)
+	e, proposal, changed, err := g.look(party, id)
 	if err != nil {
-		g.mu.Unlock()
 		return Proposal{}, nil, err
 	}
-	proposal, changed := e.snapshot(), e.changed
-	g.mu.Unlock()
 	if !party.Powers(e.port).SeeSecrets {
 		// Not the commands: they are the party's own, and their placeholders would confirm a guess.
 		proposal.Error = g.options.Redact.Text(proposal.Error)

@@ -113,7 +113,7 @@ func (s Showing) Lines(confirm string) []string {
 	return append(lines, fmt.Sprintf("To send it once, within %.0f s: %s", time.Until(s.Expires).Seconds(), confirm))
 }
 
-// An entry is a proposal in the guard's keeping. The guard's mutex guards all of it.
+// An entry is a proposal in the guard's keeping. The guard's mutex guards all that changes.
 type entry struct {
 	Proposal
 	port     *ports.Port
