@@ -11,20 +11,20 @@ linters:
     depguard:
       rules:
         only-the-guard-types:
-          files: ["**/ai/**", "!**/ai/guard/**", "!$test"]
+          files: ["${config-path}/ai/**", "!${config-path}/ai/guard/**", "!$test"]
           deny:
             - {pkg: consoled/ports/drive, desc: in ai only the guard may type at a device}
         ports-know-no-doors:
-          files: ["**/ports/**", "!$test"]
+          files: ["${config-path}/ports/**", "!$test"]
           deny:
             - {pkg: consoled/ai, desc: imports point from gateway to ai to ports}
             - {pkg: consoled/gateway, desc: imports point from gateway to ai to ports}
         ai-knows-no-doors:
-          files: ["**/ai/**", "!$test"]
+          files: ["${config-path}/ai/**", "!$test"]
           deny:
             - {pkg: consoled/gateway, desc: imports point from gateway to ai to ports}
         listeners-only-listen:
-          files: ["**/gpio/**", "**/internal/notify/**", "!$test"]
+          files: ["${config-path}/gpio/**", "${config-path}/internal/notify/**", "!$test"]
           deny:
             - {pkg: consoled/ai, desc: listeners follow internal/event}
             - {pkg: consoled/gateway, desc: listeners follow internal/event}
