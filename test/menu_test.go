@@ -70,6 +70,18 @@ func TestMenuShowsTheRackLive(t *testing.T) {
 	wantEqual(t, s.vt.IsAltScreen() || s.vt.CursorHidden(), false)
 }
 
+func TestMenuOfTheDemo(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Options{Wires: []string{"a", "b"}, Daemon: func(o *daemon.Options) { o.DemoLogin = "ssh demo@rack" }})
+	s := openMenu(t, r, "ann")
+	s.see("devices are simulated.*status LED: ready", "ssh demo@rack", "1 ● a", "LED: present")
+	r.Wire("a").Print(menuLinkDown)
+	r.Wire("b").Unplug()
+	s.see("1 ! a", "LED: unseen event", "2 ○ b")
+	r.Attach("bob:a")
+	s.see("1 ◐ a")
+}
+
 func TestMenuShowsFaults(t *testing.T) {
 	t.Parallel()
 	var full atomic.Bool
@@ -112,6 +124,7 @@ func TestMenuAttachReplaysAndSendsOnlyWhatWasTyped(t *testing.T) {
 
 	r.Must("ann", "kick b ann")
 	s.see(`SINCE YOU LEFT`, `^ b: .*ann`)
+	s.press("show power\r?", "In the menu") // the line that was being typed goes nowhere
 }
 
 func TestMenuIgnoresPastesAndReplies(t *testing.T) {
@@ -208,7 +221,7 @@ func TestMenuSettingsAndPower(t *testing.T) {
 	s.press("j\rtop\r", "may not administer")
 	s.press("t115200 7E1\r", `\*115200`, "115200 7E1 is temporary")
 	s.press("treset\r", `baud +19200`)
-	s.press("r", "recording is paused")
+	s.press("ry\r", "recording is paused")
 
 	s.press("qpoff\r", `Power off a\? \[y/N\]`)
 	s.press("\r", "nothing was done")

@@ -33,7 +33,9 @@ func (l *list) choose(s *session.Session, t *session.Terminal, trouble error) (c
 	l.chosen = choice{}
 	err := show(s, t, func(d *display, s *session.Session) (screen, error) {
 		l.d, l.s = d, s
-		d.complain(trouble)
+		if d.complain(trouble); trouble != nil { // the line that they were typing must not work the menu
+			d.ask("Enter goes on.", "", func(string) {})
+		}
 		return l, nil
 	})
 	return l.chosen, err

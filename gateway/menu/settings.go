@@ -100,12 +100,17 @@ func (f *form) refresh() {
 }
 
 func (f *form) keys() bindings {
+	name := f.info.Name
+	recording := binding{"r", "resume recording", "", session.Type, func() { f.d.execute("resume", name) }}
+	if !f.info.Paused {
+		recording.short, recording.do = "pause recording", func() {
+			f.d.sure("Stop recording "+name+"?", func() { f.d.execute("pause", name) })
+		}
+	}
 	return bindings{
 		{"enter", "change", "", session.Type, f.change},
 		{"t", "temporary line", "", session.Type, func() { f.d.askLine(f.port) }},
-		{"r", map[bool]string{true: "resume", false: "pause"}[f.info.Paused] + " recording", "", session.Type, func() {
-			f.d.execute(map[bool]string{true: "resume", false: "pause"}[f.info.Paused], f.info.Name)
-		}},
+		recording,
 		back(f.d, f.s),
 	}
 }

@@ -281,8 +281,8 @@ func (w *panes) compose(width, height int) (f frame) {
 		f = w.observer.pane(width, height, true, hint)
 	default:
 		screen, cursor := w.device.draw(w.area.Dx(), w.area.Dy())
-		f.lines = append([]string{rule(w.deviceTitle(), when(w.onDevice, hint), w.area.Dx(), w.onDevice)}, screen...)
-		beside := w.observer.pane(place.Dx(), place.Dy(), !w.onDevice, when(!w.onDevice, hint))
+		f.lines = append([]string{rule(w.deviceTitle(), when(w.onDevice || place.Min.X > 0, hint), w.area.Dx(), w.onDevice)}, screen...)
+		beside := w.observer.pane(place.Dx(), place.Dy(), !w.onDevice, when(!w.onDevice && place.Min.X == 0, hint))
 		if place.Min.X == 0 {
 			f.lines = append(f.lines, beside.lines...)
 		} else {
