@@ -132,8 +132,10 @@ func (m *Manager) Ports() []*Port { return slices.Clone(*m.ports.Load()) }
 func (m *Manager) Recorder() *record.Store { return m.recorder }
 
 // Status describes every port. It hangs if one does, which is what a watchdog needs.
-func (m *Manager) Status() (list []event.PortStatus) {
-	for _, p := range m.Ports() {
+func (m *Manager) Status() []event.PortStatus {
+	ports := *m.ports.Load()
+	list := make([]event.PortStatus, 0, len(ports))
+	for _, p := range ports {
 		p.mu.Lock()
 		list = append(list, p.statusLocked())
 		p.mu.Unlock()

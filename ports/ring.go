@@ -1,5 +1,7 @@
 package ports
 
+import "math/bits"
+
 // A ring holds the latest output of a port, addressed by stream offset. It starts empty and grows:
 // to ringFloor, for replay, and beyond only while a client would otherwise fall off it.
 type ring struct {
@@ -17,7 +19,7 @@ const (
 func (r *ring) write(p []byte, needed int64) {
 	end := r.end + int64(len(p))
 	if want := min(max(end-needed, min(end, ringFloor)), RingSize); want > int64(len(r.buf)) {
-		r.resize(min(max(want, 2*int64(len(r.buf))), RingSize))
+		r.resize(1 << bits.Len64(uint64(want-1)))
 	}
 	for len(p) > 0 {
 		n := copy(r.buf[r.end%int64(len(r.buf)):], p)
