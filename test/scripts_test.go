@@ -119,6 +119,18 @@ func TestExecLearnsAStrangeDevice(t *testing.T) {
 	}
 }
 
+func TestAPortsPromptSettingTeachesExec(t *testing.T) {
+	t.Parallel()
+	r, box := onWire(t, "READY :: ")
+	r.Fails("bob", "exec box volts", 1, "not recognised")
+	r.Must("ann", "port set box prompt='^READY ::'")
+	exec := r.Pipe("bob", "exec box volts")
+	echoLine(box, "volts", "\r", "230\r\nREADY :: ")
+	if got := exec.Wait(); got != (rig.Result{Stdout: "230\n"}) {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestExecCollectsPastLogLinesAndHidesSecretsFromTheAudit(t *testing.T) {
 	t.Parallel()
 	const logLine = "*Jan  2 03:04:05.678: %LINK-3-UPDOWN: Interface Gi0/1, changed state to down"
@@ -158,6 +170,7 @@ func TestWaitSeesNewOutputThroughAnUnplug(t *testing.T) {
 	r, box := onWire(t, "old login: \r\n")
 	r.Fails("bob", "wait box login: --timeout 50ms", 1, "no new output matched")
 	r.Fails("bob", "wait box (", 2, "missing closing")
+	r.Fails("bob", "wait box '' --timeout 1ms", 1, "no new output matched")
 	waiting := r.Pipe("bob", "wait box login: $")
 	awaitJob(r, "box", "wait", true)
 	box.Unplug()
@@ -243,15 +256,11 @@ func TestBaudAuto(t *testing.T) {
 
 func TestAFoundBaudRateLasts(t *testing.T) {
 	t.Parallel()
-	r, box := onWire(t, "")
-	search := r.Pipe("bob", "port set box baud=auto")
-	for box.Expect("\r"); box.Termios().Ospeed != 115200; box.Expect("\r") {
-		box.Print("\x80\xf8\x00\xfe")
-	}
-	box.Print("\r\nr1#")
-	search.Wait()
+	r, _ := atPrompt(t, "core1", 0)
+	r.Must("bob", "port set core1 baud=2400")
+	r.Must("bob", "port set core1 baud=auto")
 	r.Restart()
-	if got := rig.JSON[struct{ Baud int }](r, "bob", "port show box"); got.Baud != 115200 {
+	if got := rig.JSON[struct{ Baud int }](r, "bob", "port show core1"); got.Baud != 9600 {
 		t.Errorf("the rate is %d", got.Baud)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"consoled/ports"
 	"consoled/ports/drive"
 	"consoled/ports/text"
+	"consoled/ports/track"
 )
 
 type wait struct {
@@ -25,9 +26,6 @@ func (w *wait) Run(c *Call) error {
 	if err != nil {
 		return err
 	}
-	if w.Regex.Regexp == nil {
-		return Usagef("the regular expression is empty")
-	}
 	client, err := c.Attach(p, ports.Pipe, "wait") // a Pipe, since a USB console vanishes while its board resets
 	if err != nil {
 		return err
@@ -36,11 +34,12 @@ func (w *wait) Run(c *Call) error {
 	ctx, cancel := within(c, cmp.Or(time.Duration(w.Timeout), longestRun), "no new output matched")
 	defer cancel()
 
-	tracker, console := client.Tracker(nil), drive.Console(client)
+	console := drive.Console(client)
 	if filter := c.Filter(); filter != nil {
 		console = newRedacted(ctx, c.Session, client, filter)
 	}
-	line, err := drive.New(console, tracker, c.Manager.Dialects).Wait(ctx, w.Regex.Regexp)
+	dialects := c.Manager.Dialects
+	line, err := drive.New(console, track.New(dialects, track.Options{}), dialects).Wait(ctx, w.Regex.Regexp)
 	if err != nil {
 		return err
 	}

@@ -45,11 +45,16 @@ func (d *Driver) FindBaud(ctx context.Context, current int, set func(baud int) e
 // probe reports whether a return gets an answer in text.
 func (d *Driver) probe(ctx context.Context) (bool, error) {
 	_, _ = d.Ready() // drops what came at the rate before
-	d.tracker.Reset()
 	if err := d.pressReturn(ctx); err != nil {
 		return false, err
 	}
-	answer, err := d.settle(ctx, probeLull, probeLimit)
+	first, err := d.next(ctx, probeLimit)
+	if len(first) == 0 {
+		return false, err
+	}
+	answer := bytes.Clone(first)
+	rest, err := d.settle(ctx, probeLull, probeLimit)
+	answer = append(answer, rest...)
 	// Noise that reached the device at other rates may be echoed, so a little is allowed.
 	const textPerNoise = 10
 	var screen text.Cleaner
