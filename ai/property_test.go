@@ -114,8 +114,12 @@ func (w *world) model(out http.ResponseWriter, r *http.Request) {
 func (w *world) arrive(line string) string {
 	w.locked(func() {
 		n, known := w.needs[line]
-		if !known && !regexp.MustCompile(`^show [\w /|-]+$`).MatchString(line) { // the built-in rules write their own
+		switch { // for lines that the built-in rules wrote
+		case known:
+		case !regexp.MustCompile(`^[\w /|-]+$`).MatchString(line):
 			n = never
+		case !strings.HasPrefix(line, "show "): // after :platform linux
+			n = aCode
 		}
 		switch {
 		case n == never:
