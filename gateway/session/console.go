@@ -195,7 +195,7 @@ func (c *Console) Serve(t *Terminal, exit Exit) (err error) {
 
 // saneTerminal undoes what a device may have left on: colours, another character set, the other
 // screen, a scroll region, a hidden cursor, no wrapping, and reports of the mouse, focus and pastes.
-const saneTerminal = "\x18\x1b[?1047l\x1b[m\x1b(B\x0f\x1b7\x1b[r\x1b8\x1b[?25h\x1b[?7h\x1b[4l\x1b[?1l\x1b>" +
+const saneTerminal = "\x18\x1b7\x1b[r\x1b8\x1b[?1047l\x1b[m\x1b(B\x0f\x1b7\x1b[r\x1b8\x1b[?25h\x1b[?7h\x1b[4l\x1b[?1l\x1b>" +
 	"\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1004l\x1b[?1006l\x1b[?2004l"
 
 // Run joins a terminal to the port until the user leaves, asks for the workspace, or ctx ends.
