@@ -266,8 +266,5 @@ func (c *Client) endLocked(why error) {
 	if c.Kind == Terminal {
 		p.leftLocked(c)
 	}
-	if len(p.clients) == 0 {
-		p.ring.shrink()
-	}
 	p.m.changed()
 }

@@ -106,10 +106,10 @@ func (p *Port) run(ctx context.Context) {
 // connect opens the line and reads it until it ends. It reports whether the far side ended it.
 func (p *Port) connect(ctx context.Context, t target, settings config.Port) (lost bool) {
 	slow := time.AfterFunc(2*time.Second, func() { p.setFault(errors.New("opening takes too long: replug the adapter, or check the address")) })
-	l, err := p.m.Open(ctx, t.path, settings)
+	l, err := p.open(ctx, t, settings)
 	slow.Stop()
 	if err != nil {
-		if ctx.Err() == nil {
+		if ctx.Err() == nil && !errors.Is(err, errReplaced) {
 			p.setFault(err)
 		}
 		return false
@@ -122,6 +122,26 @@ func (p *Port) connect(ctx context.Context, t target, settings config.Port) (los
 		l.Close()
 	}
 	return lost
+}
+
+var errReplaced = errors.New("another adapter has the tty's name now")
+
+// open makes sure that the tty's name has not passed to another adapter since the last scan: first so
+// that no other is touched, and again once it is open, from when the kernel does not reuse the name.
+func (p *Port) open(ctx context.Context, t target, settings config.Port) (line.Line, error) {
+	p.mu.Lock()
+	adapter := p.entry.Adapter
+	p.mu.Unlock()
+	replaced := func() bool { return adapter != nil && p.m.System.Replaced(*adapter, t.path) }
+	if replaced() {
+		return nil, errReplaced
+	}
+	l, err := p.m.Open(ctx, t.path, settings)
+	if err == nil && replaced() {
+		l.Close()
+		return nil, errReplaced
+	}
+	return l, err
 }
 
 func (p *Port) pump(l line.Line) error {
@@ -149,12 +169,11 @@ func (p *Port) ingestLocked(data []byte) {
 		return
 	}
 	p.recording.Append(p.ring.end, data)
-	needed := p.ring.end
+	p.ring.write(data, p.neededLocked())
+	p.shrinkSoonLocked()
 	for _, c := range p.clients {
-		needed = min(needed, c.cursor)
 		signal(c.wake)
 	}
-	p.ring.write(data, needed)
 	p.lastOutput = time.Now()
 	p.trackLocked(func(t *track.Tracker) {
 		for _, e := range t.Feed(data, p.lastOutput) {
@@ -172,7 +191,7 @@ func (p *Port) setFault(err error) {
 		return
 	}
 	if p.fault = err; err != nil {
-		go p.m.Log.Warn("cannot connect", "port", p.entry.Name, "cause", err)
+		p.m.Log.Warn("cannot connect", "port", p.entry.Name, "cause", err)
 	}
 	p.m.changed()
 }
@@ -187,7 +206,7 @@ func (p *Port) plugged(l line.Line, settings config.Line) {
 	p.line, p.fault = l, nil
 	p.recording.Mark(record.MarkPlug, fmt.Sprintf("connected at %s", settings))
 	p.announceLocked(nil, "%s is connected", p.entry.Name)
-	go p.m.Log.Info("connected", "port", p.entry.Name, "device", p.entry.device(p.m.System))
+	p.m.Log.Info("connected", "port", p.entry.Name, "device", p.entry.device(p.m.System))
 	go p.tuneOrTell()
 }
 

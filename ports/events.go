@@ -62,7 +62,7 @@ func (p *Port) trackOptionsLocked() track.Options {
 func (p *Port) trackLocked(use func(*track.Tracker)) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			go p.m.Log.Error("tracking failed", "port", p.entry.Name, "cause", cause, "stack", string(debug.Stack()))
+			p.m.Log.Error("tracking failed", "port", p.entry.Name, "cause", cause, "stack", string(debug.Stack()))
 			p.tracker = track.New(p.m.Dialects, p.trackOptionsLocked())
 		}
 	}()

@@ -35,7 +35,7 @@ type Options struct {
 	Store    *store.Store
 	Audit    *audit.Trail
 	Bus      *event.Bus
-	Log      *slog.Logger
+	Log      *slog.Logger // must never wait: it is used with ports locked
 	// Open is OpenLine, or a wrapper of it. The cause of ctx is ErrStopping when the daemon stops.
 	Open func(ctx context.Context, path string, settings config.Port) (line.Line, error)
 }
@@ -184,7 +184,7 @@ func (m *Manager) recorderChanged() {
 	if fault == "" {
 		notice = "recording works again"
 	}
-	go m.Log.Warn(notice)
+	m.Log.Warn(notice)
 	for _, p := range m.Ports() {
 		p.mu.Lock()
 		p.announceLocked(nil, "%s", notice)

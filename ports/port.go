@@ -41,6 +41,7 @@ type Port struct {
 	closed   error
 
 	ring       ring
+	shrinking  bool  // a timer is set to shrink the ring
 	recorded   int64 // the ring may be replayed from here on
 	lastOutput time.Time
 	sent       uint64

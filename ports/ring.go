@@ -1,6 +1,9 @@
 package ports
 
-import "math/bits"
+import (
+	"math/bits"
+	"time"
+)
 
 // A ring holds the latest output of a port, addressed by stream offset. It starts empty and grows:
 // to ringFloor, for replay, and beyond only while a client would otherwise fall off it.
@@ -13,6 +16,8 @@ const (
 	ringFloor = 16 << 10
 	// RingSize is how far a client may lag: 90 s at 115200 baud.
 	RingSize = 1 << 20
+
+	shrinkDelay = 10 * time.Second
 )
 
 // write appends p, keeping the bytes from offset needed on if RingSize allows.
@@ -36,13 +41,6 @@ func (r *ring) resize(size int64) {
 	}
 }
 
-// shrink gives back what a lagging client made the ring take.
-func (r *ring) shrink() {
-	if len(r.buf) > 2*ringFloor {
-		r.resize(ringFloor)
-	}
-}
-
 // read appends to dst the bytes between two offsets that are still held.
 func (r *ring) read(dst []byte, from, to int64) []byte {
 	for from = max(from, r.start); from < to; {
@@ -51,4 +49,29 @@ func (r *ring) read(dst []byte, from, to int64) []byte {
 		dst, from = append(dst, part...), from+int64(len(part))
 	}
 	return dst
+}
+
+// neededLocked returns the earliest offset that a client has yet to read.
+func (p *Port) neededLocked() int64 {
+	needed := p.ring.end
+	for _, c := range p.clients {
+		needed = min(needed, c.cursor)
+	}
+	return needed
+}
+
+// shrinkSoonLocked gives back what a lagging client made the ring take, once none lags.
+func (p *Port) shrinkSoonLocked() {
+	if p.shrinking || len(p.ring.buf) <= 2*ringFloor {
+		return
+	}
+	p.shrinking = true
+	time.AfterFunc(shrinkDelay, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.shrinking = false; p.ring.end-p.neededLocked() <= ringFloor {
+			p.ring.resize(ringFloor)
+		}
+		p.shrinkSoonLocked()
+	})
 }

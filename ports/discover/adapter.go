@@ -85,6 +85,12 @@ func (s System) Scan() []Plugged {
 	return found
 }
 
+// Replaced reports whether the tty at node belongs to an adapter other than a.
+func (s System) Replaced(a Adapter, node string) bool {
+	now, ok := readAdapter(filepath.Join(s.Sys, "class/tty", filepath.Base(node)))
+	return ok && !now.Is(a)
+}
+
 // Identify ties to its socket each adapter whose serial number is, or ever was, shared.
 func Identify(plugged []Plugged, known []Adapter) {
 	for i, a := range plugged {
