@@ -68,6 +68,9 @@ type Daemon struct {
 // Start returns once the ports are opening and logins are taken.
 func Start(options Options) (*Daemon, error) {
 	d := &Daemon{options: options, ssh: sshListener{given: options.Listeners}}
+	log, flush := queuedLog(options.Log)
+	d.options.Log = log
+	d.onClose(flush)
 	if err := d.start(); err != nil {
 		d.Close()
 		return nil, err
