@@ -3,6 +3,8 @@ package ai
 import (
 	"context"
 	"fmt"
+	"log/slog"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -53,6 +55,11 @@ func wantsExplaining(info ports.Info) bool {
 }
 
 func (o *Observer) explain(ctx context.Context, port Watched, cause event.Event) {
+	defer func() {
+		if failure := recover(); failure != nil {
+			slog.Error("an explanation failed", "port", cause.Port, "cause", failure, "stack", string(debug.Stack()))
+		}
+	}()
 	select {
 	case <-time.After(settle):
 	case <-ctx.Done():

@@ -57,6 +57,7 @@ func (s *catch) Run(c *Call) error {
 	defer power.Wait()
 	if s.Cycle { // the boot may begin before the power command ends
 		power.Go(func() {
+			defer c.Recover()
 			if err := switchPower(c, p, "cycle"); err != nil {
 				fail(err)
 			}

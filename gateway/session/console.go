@@ -209,6 +209,7 @@ func (c *Console) Run(ctx context.Context, t *Terminal) (Exit, error) {
 	c.Client.Notify = t.Notify
 	go func() {
 		defer close(shown)
+		defer c.Recover()
 		stop(c.show(ctx, t))
 	}()
 
