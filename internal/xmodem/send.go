@@ -51,12 +51,14 @@ func (t *transfer) sendFile(ctx context.Context, file io.Reader) error {
 		done += int64(len(data))
 		t.Progress(done, t.Size)
 	}
-	if err := t.deliver(ctx, []byte{eot}); err != nil || t.Protocol != YModem {
+	t.closing = t.Protocol != YModem
+	if err := t.deliver(ctx, []byte{eot}); err != nil || t.closing {
 		return err
 	}
 	if err := t.awaitRequest(ctx); err != nil {
 		return err
 	}
+	t.closing = true
 	return t.sendBlock(ctx, 0, nil, 0) // no further file
 }
 
@@ -107,18 +109,37 @@ func (t *transfer) deliver(ctx context.Context, packet []byte) error {
 		if err := t.send(ctx, packet...); err != nil {
 			return err
 		}
-		// Some receivers say C for NAK. One may have crossed with the packet, but not two.
-		for deadline, requests := time.Now().Add(patience), 0; requests < 2; {
-			b, err := t.readControl(ctx, deadline)
-			switch {
-			case err != nil || b == ack:
-				return err
-			case b == nak:
-				requests += 2
-			case b == wantCRC:
-				requests++
-			}
+		if again, err := t.awaitAnswer(ctx); !again {
+			return err
 		}
 	}
 	return errNoisy
+}
+
+// awaitAnswer reports whether the receiver asks for the packet again.
+func (t *transfer) awaitAnswer(ctx context.Context) (again bool, err error) {
+	var text []byte
+	deadline := time.Now().Add(patience)
+	// Some receivers say C for NAK. One may have crossed with the packet, but not two.
+	for requests := 0; requests < 2; {
+		b, err := t.readControl(ctx, deadline)
+		switch {
+		case errors.Is(err, errSilent) && len(text) > 1:
+			t.unread = text
+			return false, nil
+		case err != nil || b == ack:
+			return false, err
+		case b == nak:
+			return true, nil
+		case b == wantCRC && len(text) < 2:
+			requests++
+		case t.closing && len(text) < longBlock:
+			// A receiver that flushes its terminal as it exits can lose the last ACK, and a prompt
+			// comes in its place. It has acknowledged every block. One byte is only a damaged answer.
+			if text = append(text, b); len(text) > 1 {
+				deadline = time.Now().Add(byteWait)
+			}
+		}
+	}
+	return true, nil
 }

@@ -75,6 +75,7 @@ type transfer struct {
 	unread  []byte
 	heard   []byte // between our first request and the start
 	crc     bool
+	closing bool // only the packet that ends the transfer is left
 	started bool // the other end is in the protocol, so it must be told if we give up
 }
 

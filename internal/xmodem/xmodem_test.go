@@ -170,3 +170,23 @@ func FuzzDevice(f *testing.F) {
 		_ = Send(t.Context(), &recital{packets, true}, bytes.NewReader(said), o)
 	})
 }
+
+func TestAPromptInPlaceOfTheLastACKIsSuccess(t *testing.T) {
+	for protocol, acks := range map[Protocol]int{XModem: 2, YModem: 4} {
+		synctest.Test(t, func(t *testing.T) {
+			a, b := cable()
+			b.damage = func(p []byte) []byte {
+				if acks -= bytes.Count(p, []byte{ack}); acks == 0 {
+					return []byte("\r\nCC@srv1:~$ ")
+				}
+				return p
+			}
+			file, rest := sample(100), ""
+			send := options(protocol, file)
+			send.Rest = func(p []byte) { rest = string(p) }
+			if _, err, _ := exchange(t.Context(), a, b, send, options(protocol, nil), file); err != nil || rest != "\r\nCC@srv1:~$ " {
+				t.Errorf("%s: got %v, and %q was left", protocol, err, rest)
+			}
+		})
+	}
+}
