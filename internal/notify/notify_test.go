@@ -41,7 +41,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-var rules = sync.OnceValue(func() *redact.Rules { return redact.New(must(dialect.Load("")), []byte("key")) })
+func rules() *redact.Rules { return redact.New(must(dialect.Load("")), []byte("key")) }
 
 // hidden is s with the placeholder of the tests' one secret in place of X.
 func hidden(s string) string {
@@ -100,8 +100,8 @@ func TestSyslogOverTLS(t *testing.T) {
 	for _, line := range []string{"bWlkZGxlIG9mIGEga2V5", "\x1b[2J %s enable secret hunter2", strings.Repeat("é", 2000)} {
 		n.Bus.Lines.Publish(event.Line{Port: "core1", Time: at, Text: line})
 	}
-	expect("<134" + header + "line - core1: \ufffd[2J %s enable secret X")
-	expect("<134" + header + "line - core1: " + strings.Repeat("é", 988) + "…")
+	expect("<134" + header + "line - \ufeffcore1: \ufffd[2J %s enable secret X")
+	expect("<134" + header + "line - \ufeffcore1: " + strings.Repeat("é", 987) + "…")
 }
 
 func TestAnOverrunIsReportedBeforeAnyLaterValue(t *testing.T) {

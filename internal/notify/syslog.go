@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"consoled/internal/config"
 	"consoled/internal/event"
@@ -68,8 +69,8 @@ func (n *Notifier) startSyslog(ctx context.Context, workers *sync.WaitGroup, c c
 	return nil
 }
 
-// syslogMessage formats one RFC 5424 message. Its text is UTF-8 with no byte order mark,
-// which the RFC allows as MSG-ANY, and which receivers would copy into their files.
+// syslogMessage formats one RFC 5424 message. UTF-8 must open with a byte order mark, which
+// receivers copy into their files, so text that is plain ASCII goes without.
 func (n *Notifier) syslogMessage(priority int, at time.Time, id, format string, args ...any) string {
 	host := strings.Map(func(r rune) rune {
 		if r <= ' ' || r > '~' {
@@ -77,8 +78,13 @@ func (n *Notifier) syslogMessage(priority int, at time.Time, id, format string, 
 		}
 		return r
 	}, cmp.Or(n.Host(), "-"))
-	return clip(fmt.Sprintf("<%d>1 %s %.255s consoled - %s - %s", priority, at.Format("2006-01-02T15:04:05.000000Z07:00"),
-		host, id, text.Safe(fmt.Sprintf(format, args...))), maxSyslogMessage)
+	const mark = "\ufeff"
+	header := fmt.Sprintf("<%d>1 %s %.255s consoled - %s - ", priority, at.Format("2006-01-02T15:04:05.000000Z07:00"), host, id)
+	message := clip(text.Safe(fmt.Sprintf(format, args...)), maxSyslogMessage-len(header)-len(mark))
+	if utf8.RuneCountInString(message) < len(message) {
+		header += mark
+	}
+	return header + message
 }
 
 // A lineFilter redacts each port's lines in order.
