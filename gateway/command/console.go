@@ -57,7 +57,8 @@ func (a *attach) Run(c *Call) error {
 	defer console.Close()
 	fmt.Fprint(c.Terminal, console.Banner())
 	if p.Settings().Wake && claim != session.WatchOnly && c.May(session.Type) {
-		console.Type([]byte("\r"))
+		// Where Enter is mapped, a CR of ours would make a pair with the client's first LF, and swallow it.
+		console.Type([]byte(map[bool]string{true: "\r", false: "\n"}[p.Settings().Enter == "keep"]))
 	}
 	defer fmt.Fprint(c.Terminal, "\r\n")
 	return console.Serve(c.Terminal, session.ToConsole)
