@@ -142,6 +142,9 @@ func (s *Session) May(right Right) bool {
 // MayUse reports whether the user has access to a port now. It also answers after the session has ended.
 func (s *Session) MayUse(p *ports.Port) bool {
 	user := s.Settings()
+	if s.IsAgent() && !p.Settings().Models { // what an agent reads goes to a model
+		return false
+	}
 	return user.Role == config.Admin || p.Among(user.Ports)
 }
 
