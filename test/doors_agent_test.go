@@ -221,6 +221,16 @@ func TestAnAdminThroughMCPNeedsApprovalToo(t *testing.T) {
 	wantIn(t, ann.try(t.Context(), "search", object{"regex": "--json", "limit": 1, "ignore_case": true, "port": []string{"core1"}}), "description --json")
 }
 
+func TestAPortClosedToModelsIsClosedToAgents(t *testing.T) {
+	r, _ := agentAtCore1(t)
+	ann := dialMCP(t, r, "ann")
+	wantIn(t, ann.try(t.Context(), "ports", nil), "core1")
+	r.Must("ann", "port set core1 models=false")
+	wantNotIn(t, ann.try(t.Context(), "ports", nil)+ann.try(t.Context(), "search", object{"regex": "."}), "core1")
+	r.Fails("bot", "log core1", 1, "no port")
+	wantIn(t, r.Must("ann", "log core1"), "Cisco")
+}
+
 func TestMCPOutputIsBoundedAndCannotBeProbed(t *testing.T) {
 	r, wire := oneWire(t)
 	r.Fails("ann", "mcp", 1, "agents are off")

@@ -340,3 +340,11 @@ func TestANetworkPortIsLikeAnyOther(t *testing.T) {
 		})
 	}
 }
+
+func TestAToolThatSendsLFAndWaitsForAPromptCanBeServed(t *testing.T) {
+	r, wire, _ := withDoors(t, "wake = true\nenter = 'cr'")
+	script := r.Attach("bob:sw1")
+	wire.Expect("\r")
+	script.Send("\nshow clock\n.")
+	wantEqual(t, wire.Expect("."), "\rshow clock\r")
+}

@@ -113,7 +113,7 @@ func (t *Transfer) run(c *Call, p *ports.Port, doing string, move func(xmodem.Li
 		return 0, err
 	}
 	defer client.Close()
-	c.Audit(doing, p.Name(), c.Detail)
+	c.Audit(doing, p.Name(), c.Redactor.Text(c.Detail))
 	if t.First != "" {
 		if err := client.Send(c.Context(), []byte(t.First+p.Settings().Return())); err != nil {
 			return 0, err

@@ -1,4 +1,4 @@
-"""Reads and configures a switch with netmiko or scrapli, and prints what it said.
+"""Reads a switch with scrapli, or also configures it with netmiko, and prints what it said.
 
 Usage: automation.py TOOL HOST PORT [LOGIN KEY_FILE]
 """
@@ -10,7 +10,6 @@ import scrapli
 
 tool, host, port, *credentials = sys.argv[1:]
 login, key = credentials or (None, None)
-change = ["interface GigabitEthernet0/1", "description to " + tool]
 
 if tool == "scrapli":
     with scrapli.Cli(
@@ -20,7 +19,6 @@ if tool == "scrapli":
         auth_options=scrapli.AuthOptions(username=login, private_key_path=key),
         transport_options=scrapli.TransportBinOptions(ssh_config_path="/dev/null", enable_strict_key=False),
     ) as device:
-        device.send_inputs(change, requested_mode="configuration")
         print(device.send_input("show ip interface brief").result)
 else:
     with netmiko.ConnectHandler(
@@ -28,5 +26,5 @@ else:
     ) as device:
         if tool == "terminal_server":
             netmiko.redispatch(device, "cisco_ios")
-        device.send_config_set(change)
+        device.send_config_set(["interface GigabitEthernet0/1", "description to " + tool])
         print(device.send_command("show ip interface brief"))
