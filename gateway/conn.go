@@ -18,7 +18,7 @@ const (
 	// HandshakeTime is how long a client has to log in.
 	HandshakeTime = time.Minute
 	// A client that is silent for a keepalive is asked for a sign of life, and after deadAfter of them it is cut off.
-	keepalive = 15 * time.Second
+	keepalive = 12 * time.Second
 	deadAfter = 3
 	// farewell is how long the reason for an end may take to reach a client.
 	farewell = 2 * time.Second

@@ -176,3 +176,26 @@ func TestPurgeLeavesNothingBehind(t *testing.T) {
 	wantNotIn(t, onDisk(t, r.StateDir)+r.Must("ann", "log a")+r.Must("ann", "events"), "Serial7/7/7")
 	awaitLog(r, "b", "kept")
 }
+
+func TestUntrustedTextStaysText(t *testing.T) {
+	r, wire := oneWire(t)
+	const hostile = "\x1b]0;x\a\x1b[2J\u202e\u009b'); DROP TABLE audit;-- %s%n $(id)"
+	rig.Check(t, r.Reconfigure("", "[alerts.any]\nmatch = 'DROP'"))
+	wire.Print(hostile + "\r\nsw\x1b[31m1#")
+	awaitLog(r, "sw1", "sw1#")
+	spelled := func(args ...string) string {
+		line, err := json.Marshal(args)
+		rig.Check(t, err)
+		return string(line)
+	}
+	r.Must("ann", spelled("port", "set", "sw1", "description="+hostile+"\nforged"))
+	wantRefused(t, r, hostile+"\nforged")
+	rig.Eventually(t, "that is audited", func() bool { return strings.Contains(r.Must("ann", "audit"), "login failed") })
+	shown := r.Run("ann", spelled("user", "add", hostile, "role=admin")).Stderr + r.Run("ann", spelled("log", hostile)).Stderr + r.Logged.String()
+	for _, command := range []string{"ports", "port show sw1", "log sw1 -t", "search DROP", "events", "audit"} {
+		output := r.Must("ann", command)
+		wantIn(t, output, "DROP TABLE audit;-- %s%n $(id)")
+		shown += output
+	}
+	wantNotIn(t, shown, "\x1b", "\a", "\u202e", "\u009b", "\nforged")
+}

@@ -129,6 +129,9 @@ func (l *listEvents) Run(c *Call) error {
 		events(func(e event.Event, err error) bool { return yield(c.Shown(e), err) })
 	}
 	return PrintEach(c, shown, l.Follow, func(e event.Event) string {
+		if e.Kind == event.Alert { // its note cannot say what happened
+			e.Note += ": " + e.Line
+		}
 		return fmt.Sprintf("%s  %-10s  %-14s  %s\n", stamp(e.Time), e.Port, e.Kind, text.Safe(e.Note))
 	})
 }

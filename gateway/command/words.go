@@ -64,7 +64,7 @@ func firstWord(line string) (Word, error) {
 			open = 0
 		case open == 0 && (b == '"' || b == '\'') && (shellLike || i == 0 || line[i-1] == '='):
 			open, shellLike = b, true
-		case b == '\\' && shellLike && i+1 < len(line) && (open == 0 || open == '"' && strings.Contains(`"\`, line[i+1:i+2])):
+		case b == '\\' && shellLike && i+1 < len(line) && (open == 0 || open == '"' && (line[i+1] == '"' || line[i+1] == '\\')):
 			i++
 			text = append(text, line[i])
 		default:

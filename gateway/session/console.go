@@ -48,10 +48,10 @@ func (s *Session) join(p *ports.Port, kind ports.Kind, claim Claim) (c *ports.Cl
 	for above := s; above != nil; above = above.parent {
 		above.attached.Store(c)
 	}
-	switch {
-	case claim == Force:
+	switch claim {
+	case Force:
 		watching = s.seize(c)
-	case claim == WatchOnly:
+	case WatchOnly:
 		watching = errors.New("you asked only to watch")
 	default:
 		if watching = s.Require(Type); watching == nil {
@@ -129,7 +129,7 @@ func (s *Session) Escape() config.Escape { return cmp.Or(s.Settings().Escape, s.
 // Banner is the one line that greets an attachment. It holds nothing that a script could take for a prompt.
 func (c *Console) Banner() string {
 	info := c.Client.Port().Info()
-	parts := []string{info.Name + " at " + info.Settings.Line.String()}
+	parts := []string{info.Name + " at " + info.Settings.String()}
 	if info.Settings.Remote() {
 		parts[0] = info.Name
 	}

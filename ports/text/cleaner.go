@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
+	"unicode"
 	"unicode/utf8"
 )
 
@@ -155,7 +156,7 @@ func (c *Cleaner) consume(b byte, line func([]byte)) {
 
 func (c *Cleaner) finishChar(line func([]byte)) {
 	r, _ := utf8.DecodeRune(c.char[:c.charLen])
-	if r == utf8.RuneError || isC1(r) {
+	if r == utf8.RuneError || isC1(r) || unicode.Is(unicode.Bidi_Control, r) {
 		r = utf8.RuneError
 		c.noise += c.charLen
 	}
