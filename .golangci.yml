@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [interop, image, deb, model]
+  build-tags: [interop, image, deb, model, faults]
   allow-serial-runners: true
 linters:
   default: standard

@@ -1,8 +1,8 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-TAGS := interop,image,deb,model
+TAGS := interop,image,deb,model,faults
 export CONSOLED_PYTHON ?= $(CURDIR)/build/venv/bin/python
 
-.PHONY: build demo test test-interop bench lint help always
+.PHONY: build demo test test-interop test-faults bench lint help always
 
 build: build/consoled ## Build build/consoled
 
@@ -17,6 +17,9 @@ test: ## Run the tests that need only Go and a C compiler
 
 test-interop: $(CONSOLED_PYTHON) ## Run the tests against other programs, which .ci/install installs
 	go test -tags interop -count=1 -timeout 30m -parallel 4 ./...
+
+test-faults: ## Break a streaming rack for a minute or two; FULL=1 takes half an hour, and SEED=N varies it
+	go test -tags faults -count=1 -timeout 90m -v ./test/faults -seed $(or $(SEED),1) $(if $(FULL),-full)
 
 $(CURDIR)/build/venv/bin/python: test/requirements.txt
 	python3 -m venv build/venv
