@@ -2,7 +2,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 TAGS := interop,image,deb,model,faults
 export CONSOLED_PYTHON ?= $(CURDIR)/build/venv/bin/python
 
-.PHONY: build demo test test-interop test-faults bench lint help always
+.PHONY: build demo test test-interop test-faults bench reference lint help always
 
 build: build/consoled ## Build build/consoled
 
@@ -28,6 +28,9 @@ $(CURDIR)/build/venv/bin/python: test/requirements.txt
 
 bench: build/consoled $(CONSOLED_PYTHON) ## Measure consoled beside its peers; BENCH takes flags, such as -only busy
 	go run ./bench $(BENCH)
+
+reference: build/consoled ## Rewrite docs/reference.md from the command table and the config types
+	build/consoled reference >docs/reference.md
 
 lint: ## Run gofmt, go vet and golangci-lint, on tests too
 	@! gofmt -l . | grep -v '^build/'
