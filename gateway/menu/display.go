@@ -3,7 +3,6 @@ package menu
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"slices"
 	"strings"
@@ -109,9 +108,6 @@ func show(parent *session.Session, t *session.Terminal, first func(*display, *se
 	d.spawn(func() { d.read(reading, t) })
 
 	_, err := d.program.Run()
-	if errors.Is(err, tea.ErrProgramPanic) {
-		parent.End(errors.New("an internal error closed this screen; the ports are not affected, and the server's log has the details"))
-	}
 	return cmp.Or(context.Cause(parent.Context()), ended(s.Context()), d.err, err)
 }
 
@@ -122,7 +118,12 @@ type meter struct {
 }
 
 func (m meter) Write(p []byte) (int, error) {
-	m.link.ReserveN(time.Now(), min(len(p)+frameCost, linkBurst))
+	// Past a small debt only keys cause frames, and a key held down must not stop the rest for long.
+	if m.link.Tokens() > -linkBurst/4 {
+		for cost := len(p) + frameCost; cost > 0; cost -= linkBurst {
+			m.link.ReserveN(time.Now(), min(cost, linkBurst))
+		}
+	}
 	return m.Writer.Write(p)
 }
 
@@ -211,13 +212,15 @@ func (d *display) complain(err error) {
 
 // Init draws the first frame.
 func (d *display) Init() tea.Cmd {
+	defer d.parent.Recover()
 	d.redraw()
 	return nil
 }
 
 // Update does what a message asks, and draws the result if the link has room for it.
-func (d *display) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
-	unasked := false
+func (d *display) Update(msg tea.Msg) (self tea.Model, _ tea.Cmd) {
+	defer d.parent.Recover()
+	self, unasked := d, false
 	switch msg := msg.(type) {
 	case posted:
 		msg()
@@ -231,7 +234,7 @@ func (d *display) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	case len(d.layers) == 0:
 		return d, tea.Quit
 	case unasked && debt > 0:
-		d.wake(time.Duration(min(debt/linkRate, 1) * float64(time.Second)))
+		d.wake(time.Duration(debt / linkRate * float64(time.Second)))
 	case unasked:
 		d.top().refresh()
 		fallthrough

@@ -81,12 +81,12 @@ func fill(lines []string, height int) []string {
 	return append(lines[:min(len(lines), height):min(len(lines), height)], make([]string, max(0, height-len(lines)))...)
 }
 
-// hang wraps s at words. The first row starts with first, and the others with rest, which is as wide.
+// hang wraps s at words. The first row starts with first, and the others with rest, which is no narrower.
 func hang(first, rest, s string, width int) []string {
-	room := max(2, width-wide(first))
-	if wide(s) <= room {
+	if wide(first)+wide(s) <= width {
 		return []string{first + s}
 	}
+	room := max(2, width-wide(rest))
 	rows := strings.Split(ansi.HardwrapWc(ansi.WrapWc(s, room, ""), room, true), "\n")
 	var open string // the look in force at the end of the last row
 	for i, row := range rows {

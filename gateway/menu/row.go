@@ -114,7 +114,7 @@ func (r *row) news() cell {
 	return c
 }
 
-// tally counts events by kind, the gravest first.
+// tally counts events by kind, the gravest first. What came up counts only where nothing else happened.
 func tally(events []event.Event) string {
 	var parts []string
 	for _, kind := range []event.Kind{
@@ -127,7 +127,7 @@ func tally(events []event.Event) string {
 				n += max(1, e.Count)
 			}
 		}
-		if n == 0 {
+		if recovery := kind == event.LinkUp || kind == event.NeighborUp; n == 0 || recovery && len(parts) > 0 {
 			continue
 		}
 		once := map[event.Kind]string{

@@ -48,7 +48,7 @@ func layOut(columns []column, widest []int, width int) table {
 	grow := func(most int) {
 		for grown := true; grown; {
 			grown = false
-			for i := range last + 1 {
+			for i := range last {
 				if spare > 0 && t.widths[i] > 0 && t.widths[i] < min(widest[i], most) {
 					t.widths[i], spare, grown = t.widths[i]+1, spare-1, true
 				}

@@ -39,6 +39,9 @@ func (t *transcript) write(e workspace.Entry) {
 	case len(t.lines) > 0 && (e.Kind == workspace.Input || e.Kind == workspace.Plan || e.Kind == workspace.Group):
 		t.add(line{})
 	}
+	if i := strings.LastIndex(e.Text, ": "); e.Kind == workspace.Group && i >= 0 { // what to type must not wrap
+		e.Text = e.Text[:i] + ":\n " + e.Text[i+1:]
+	}
 	t.kind = e.Kind
 	for i, text := range strings.Split(e.Text, "\n") {
 		t.tail = text
@@ -90,7 +93,7 @@ func (t *transcript) stepLine(margin string, i int, text string) line {
 		return line{margin + badge, margin + blank(wide(badge)), bold.on(text[len(m[0]):])}
 	}
 	if detail, is := strings.CutPrefix(text, indent); is {
-		return line{margin + indent, margin + indent, faint.on(detail)}
+		return line{margin + indent, margin + indent + "  ", faint.on(detail)}
 	}
 	if i == 0 {
 		text = bold.on(text)
