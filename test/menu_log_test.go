@@ -3,8 +3,11 @@ package test
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"consoled/internal/daemon"
 	"consoled/test/rig"
 )
 
@@ -51,4 +54,29 @@ func TestLogViewerHighlights(t *testing.T) {
 	wantIn(t, s.look("warning"), "33")
 	wantIn(t, s.look("Uplink"), "36")
 	wantEqual(t, s.look("is here"), "\x1b[m")
+}
+
+func TestLogViewerKeepsTheOrderWhenTheClockGoesBack(t *testing.T) {
+	t.Parallel()
+	var behind atomic.Int64
+	r := rig.Start(t, rig.Options{Wires: []string{"a"}, Daemon: func(o *daemon.Options) {
+		by := time.Duration(behind.Load())
+		o.Record.Now = func() time.Time { return time.Now().Add(-by) }
+	}})
+	numbered := func(from int) {
+		for i := from; i < from+1500; i += 100 {
+			var lines strings.Builder
+			for j := range 100 {
+				fmt.Fprintf(&lines, "line %d\r\n", i+j)
+			}
+			printed(r, "a", lines.String())
+		}
+	}
+	numbered(0)
+	r.Restart(func() { behind.Store(int64(7 * 24 * time.Hour)) })
+	numbered(1500)
+	s := openMenu(t, r, "ann")
+	s.press("l", `^>[\d:]+\? +line 2999$`)
+	s.press("/^line 10$\r", `^>[\d:]+ +line 10$`)
+	s.press("/^line 2900$\rN", `^>.*line 2900$`)
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,7 +16,7 @@ import (
 )
 
 // A probe is a screen that counts its frames, and panics at the key !.
-type probe struct{ frames int }
+type probe struct{ frames atomic.Int64 }
 
 func (p *probe) refresh() {}
 
@@ -26,8 +27,7 @@ func (p *probe) press(k key) {
 }
 
 func (p *probe) draw(int, int) frame {
-	p.frames++
-	return frame{lines: []string{fmt.Sprint(p.frames)}}
+	return frame{lines: []string{fmt.Sprint(p.frames.Add(1))}}
 }
 
 func TestDisplayRestsAndContainsAPanic(t *testing.T) {
@@ -41,12 +41,12 @@ func TestDisplayRestsAndContainsAPanic(t *testing.T) {
 		go func() {
 			result <- show(s, session.NewTerminal(t.Context(), "xterm", keyboard, &drawn), func(*display, *session.Session) (screen, error) { return p, nil })
 		}()
-		framesIn := func(span time.Duration) int {
+		framesIn := func(span time.Duration) int64 {
 			synctest.Wait()
-			before := p.frames
+			before := p.frames.Load()
 			time.Sleep(span)
 			synctest.Wait()
-			return p.frames - before
+			return p.frames.Load() - before
 		}
 		framesIn(time.Second)
 		if n := framesIn(24 * time.Hour); n != 0 {

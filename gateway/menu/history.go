@@ -3,6 +3,7 @@ package menu
 import (
 	"cmp"
 	"context"
+	"math"
 	"regexp"
 	"slices"
 	"time"
@@ -19,6 +20,12 @@ import (
 // reach is how many lines a window holds on each side of its middle.
 const reach = 1000
 
+// The ends of any recording.
+const (
+	theStart record.Place = 1
+	theEnd   record.Place = math.MaxInt64
+)
+
 // A direction is a step through a log.
 type direction int
 
@@ -34,15 +41,15 @@ type logLine struct {
 }
 
 // A window is the part of a recording that is in memory, so that the size of the rest costs
-// nothing. It holds all or none of the lines of any one moment, and never changes.
+// nothing. It holds all or none of the lines of any one place, and never changes.
 type window struct {
 	lines       []logLine
 	first, last bool // it reaches that end of the recording
 }
 
-// index returns the first line at or after a moment.
-func (w window) index(at time.Time) int {
-	i, _ := slices.BinarySearchFunc(w.lines, at, func(l logLine, at time.Time) int { return l.Time.Compare(at) })
+// index returns the first line at or after a place.
+func (w window) index(at record.Place) int {
+	i, _ := slices.BinarySearchFunc(w.lines, at, func(l logLine, at record.Place) int { return cmp.Compare(l.Place(), at) })
 	return i
 }
 
@@ -62,38 +69,38 @@ type history struct {
 	port *ports.Port
 }
 
-// around returns the window about a moment. The zero time is the end.
-func (h history) around(ctx context.Context, middle time.Time) (w window, err error) {
+// around returns the window about a place.
+func (h history) around(ctx context.Context, middle record.Place) (w window, err error) {
 	filter, lead := h.s.Filter(), 0
 	if filter != nil {
 		lead = redact.MaxSection // what came before says whether a line is secret
 	}
-	var before []time.Time // newest first
-	for batch, err := range record.Backward(ctx, h.port.Source(), record.Range{Until: middle}) {
+	var before []record.Place // newest first
+	for batch, err := range record.Backward(ctx, h.port.Source(), record.Range{Last: middle}) {
 		if err != nil {
 			return w, err
 		}
 		for _, l := range slices.Backward(batch) {
-			if middle.IsZero() || l.Time.Before(middle) {
-				before = append(before, l.Time)
+			if l.Place() < middle {
+				before = append(before, l.Place())
 			}
 		}
 		if len(before) > reach+lead {
 			break
 		}
 	}
-	var since, start time.Time
+	var since, start record.Place
 	if w.first = len(before) <= reach+lead; !w.first {
 		since, start = before[reach+lead], before[reach]
 	}
 
 	after, events := 0, h.port.Events()
-	for l, err := range record.Lines(ctx, []record.Source{h.port.Source()}, record.Range{Since: since}) {
+	for l, err := range record.Lines(ctx, []record.Source{h.port.Source()}, record.Range{First: since}) {
 		if err != nil {
 			return w, err
 		}
-		if !middle.IsZero() && l.Time.After(middle) {
-			if after++; after > reach && l.Time.After(w.lines[len(w.lines)-1].Time) {
+		if l.Place() > middle {
+			if after++; after > reach && l.Place() > w.lines[len(w.lines)-1].Place() {
 				return w, nil
 			}
 		}
@@ -103,7 +110,7 @@ func (h history) around(ctx context.Context, middle time.Time) (w window, err er
 				shown.Text = filter(l.Text)
 			}
 		}
-		if !l.Time.Before(start) {
+		if l.Place() >= start {
 			w.lines = append(w.lines, shown)
 		}
 	}
@@ -129,22 +136,22 @@ func (h history) kindOf(text string, known []event.Event) event.Kind {
 type quarry struct {
 	name    string
 	matches func(logLine) bool
-	// beyond finds the nearest moment that has one, within a range that lies outside the window.
-	beyond func(context.Context, record.Range, direction) (time.Time, error)
+	// beyond finds the nearest place that has one, or zero, within a range that lies outside the window.
+	beyond func(context.Context, record.Range, direction) (record.Place, error)
 }
 
 func (h history) text(name string, pattern *regexp.Regexp) quarry {
 	matches := func(l logLine) bool { return l.Mark == "" && pattern.MatchString(l.Text) }
-	return quarry{name, matches, func(ctx context.Context, within record.Range, step direction) (found time.Time, err error) {
+	return quarry{name, matches, func(ctx context.Context, within record.Range, step direction) (record.Place, error) {
 		query := record.Query{Regexp: pattern, Range: within}
 		if h.s.Filter() != nil {
 			query.Filter = h.s.Filter
 		}
 		if step == older {
 			for match, err := range record.Search(ctx, []record.Source{h.port.Source()}, query) {
-				return match.Time, err
+				return match.Place(), err
 			}
-			return found, nil
+			return 0, nil
 		}
 		filter := h.s.Filter()
 		for l, err := range record.Lines(ctx, []record.Source{h.port.Source()}, within) {
@@ -152,40 +159,55 @@ func (h history) text(name string, pattern *regexp.Regexp) quarry {
 				l.Text = filter(l.Text)
 			}
 			if err != nil || matches(logLine{Line: l}) {
-				return l.Time, err
+				return l.Place(), err
 			}
 		}
-		return found, nil
+		return 0, nil
 	}}
 }
 
+// events are found beyond a window by the stored ones, which have only times.
 func (h history) events() quarry {
 	matches := func(l logLine) bool { return l.kind != "" }
-	return quarry{"event", matches, func(ctx context.Context, within record.Range, step direction) (time.Time, error) {
+	return quarry{"event", matches, func(ctx context.Context, within record.Range, step direction) (record.Place, error) {
 		query := ports.EventQuery{Since: within.Since, Until: within.Until, Limit: map[direction]int{older: 1, newer: ports.MaxEvents}[step]}
 		for e, err := range h.s.Manager.Events(ctx, []*ports.Port{h.port}, query) {
-			return e.Time, err
+			if err != nil {
+				return 0, err
+			}
+			return h.placeAt(ctx, e.Time)
 		}
-		return time.Time{}, nil
+		return 0, nil
 	}}
+}
+
+// placeAt returns the place of the last line at a time, or zero.
+func (h history) placeAt(ctx context.Context, t time.Time) (record.Place, error) {
+	for batch, err := range record.Backward(ctx, h.port.Source(), record.Range{Until: t}) {
+		if err != nil {
+			return 0, err
+		}
+		return batch[len(batch)-1].Place(), nil
+	}
+	return 0, nil
 }
 
 // seek finds the nearest quarry beyond a window. It returns the window about it and its line, or -1.
 func (h history) seek(ctx context.Context, from window, step direction, q quarry) (window, int, error) {
-	var within record.Range
+	within := record.Range{Last: theEnd - 1}
 	if n := len(from.lines); n > 0 && step == older {
-		within.Until = from.lines[0].Time.Add(-time.Millisecond)
+		within = record.Range{Last: from.lines[0].Place() - 1, Until: from.lines[0].Time.Add(-time.Millisecond)}
 	} else if n > 0 {
-		within.Since = from.lines[n-1].Time.Add(time.Millisecond)
+		within = record.Range{First: from.lines[n-1].Place() + 1, Since: from.lines[n-1].Time.Add(time.Millisecond)}
 	}
 	at, err := q.beyond(ctx, within, step)
-	if err != nil || at.IsZero() {
+	if err != nil || at == 0 {
 		return from, -1, err
 	}
 	w, err := h.around(ctx, at)
-	start := w.index(within.Since)
+	start := w.index(within.First)
 	if step == older {
-		start = w.index(cmp.Or(within.Until, at).Add(time.Millisecond)) - 1
+		start = w.index(within.Last+1) - 1
 	}
 	if i := w.find(start, step, q.matches); i >= 0 {
 		return w, i, err

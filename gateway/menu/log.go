@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"consoled/gateway/session"
+	"consoled/ports/record"
 )
 
 // A viewer shows a port's recording, and follows it while the cursor is on the last line.
@@ -65,16 +66,16 @@ func (v *viewer) cancel() {
 	v.stop, v.seeking = nil, ""
 }
 
-func (v *viewer) load(middle time.Time, arrived func(window)) {
+func (v *viewer) load(middle record.Place, arrived func(window)) {
 	v.read("", func(ctx context.Context) (window, error) { return v.around(ctx, middle) }, arrived)
 }
 
 func (v *viewer) toEnd() {
-	v.load(time.Time{}, func(w window) { v.show(w, len(w.lines)-1) })
+	v.load(theEnd, func(w window) { v.show(w, len(w.lines)-1) })
 }
 
 func (v *viewer) toStart() {
-	v.load(time.Unix(0, 0), func(w window) { v.show(w, 0) })
+	v.load(theStart, func(w window) { v.show(w, 0) })
 }
 
 func (v *viewer) show(w window, at int) { v.window, v.at, v.top, v.owed = w, at, at-v.height/2, 0 }
@@ -85,8 +86,8 @@ func (v *viewer) following() bool { return v.last && v.at >= len(v.lines)-1 }
 func (v *viewer) shift(w window) {
 	at := len(w.lines) - 1
 	if !v.following() {
-		moment := v.lines[v.at].Time
-		at = min(at, max(0, w.index(moment)+v.at-v.index(moment)))
+		place := v.lines[v.at].Place()
+		at = min(at, w.index(place)+v.at-v.index(place))
 	}
 	v.window, v.at, v.top = w, at, v.top+at-v.at
 	v.move(0)
@@ -97,9 +98,9 @@ func (v *viewer) refresh() {
 	switch nearEnd := v.at >= len(v.lines)-near; {
 	case v.stop != nil:
 	case v.following() && v.port.Info().Received != v.received:
-		v.load(time.Time{}, v.shift)
+		v.load(theEnd, v.shift)
 	case len(v.lines) > 0 && (!v.first && v.at < near || !v.last && nearEnd):
-		v.load(v.lines[v.at].Time, v.shift)
+		v.load(v.lines[v.at].Place(), v.shift)
 	}
 }
 

@@ -28,6 +28,12 @@ func (s *Store) view(r Range) (view, error) {
 	if !r.Until.IsZero() {
 		v.until = v.calendar.stamp(r.Until) + time.Millisecond - 1
 	}
+	if r.First != 0 {
+		v.after = stamp(r.First) - 1
+	}
+	if r.Last != 0 {
+		v.until = stamp(r.Last)
+	}
 	v.last = min(v.until, s.last)
 	return v, nil
 }

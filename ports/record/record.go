@@ -89,6 +89,8 @@ const (
 // Range selects history by time. A zero time leaves that end open.
 type Range struct {
 	Since, Until time.Time
+	// First and Last, unless zero, take the place of Since and Until.
+	First, Last Place
 	// Follow goes on with live output, until Until, the context or the store ends.
 	Follow bool
 }
@@ -112,6 +114,12 @@ type Line struct {
 
 	at stamp
 }
+
+// A Place orders a log's lines whatever the clock said. Lines that arrived together share one, and none is zero.
+type Place int64
+
+// Place is where the line stands in its log.
+func (l Line) Place() Place { return Place(l.at) }
 
 // Source is a log and the name that its lines carry. Sources read together share one Store.
 type Source struct {
