@@ -250,9 +250,12 @@ func (m *Manager) queryEvents(ctx context.Context, names map[string]string, q Ev
 
 // loadHistory reads what it can in good time. Without it, menus only miss earlier events.
 func (m *Manager) loadHistory(ctx context.Context, e entry) history {
-	h := history{seen: map[string]time.Time{}}
+	h, now := history{seen: map[string]time.Time{}}, time.Now()
+	// A time from when the clock was ahead would make every new event look seen.
+	past := func(t time.Time) time.Time { return time.UnixMilli(min(t.UnixMilli(), now.UnixMilli())) }
 	for stored, err := range m.queryEvents(ctx, map[string]string{e.ID: e.Name}, EventQuery{Limit: recentEvents}) {
 		if err == nil {
+			stored.Time = past(stored.Time)
 			h.recent = append(h.recent, stored)
 			m.folder.After(stored.ID)
 		}
@@ -264,7 +267,7 @@ func (m *Manager) loadHistory(ctx context.Context, e entry) history {
 	scan := func(rows *sql.Rows, s *mark) error { return rows.Scan(&s.user, (*store.Time)(&s.time)) }
 	for seen, err := range store.Query(ctx, m.Store, scan, "SELECT user, time FROM seen WHERE port = ?", e.ID) {
 		if err == nil {
-			h.seen[seen.user] = seen.time
+			h.seen[seen.user] = past(seen.time)
 		}
 	}
 	return h
