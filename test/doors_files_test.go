@@ -47,7 +47,7 @@ func (d *deviceEnd) Send(_ context.Context, p []byte) error {
 }
 
 func ymodem() xmodem.Options {
-	return xmodem.Options{Protocol: xmodem.YModem, Name: "a.bin", Size: int64(len(firmware())), Progress: func(_, _ int64) {}, Rest: func([]byte) {}}
+	return xmodem.Options{Protocol: xmodem.YModem, Name: "a.bin", Size: int64(len(firmware())), Progress: func(_, _ int64) {}, Ready: func() error { return nil }, Rest: func([]byte) {}}
 }
 
 func TestFilesCrossTheLineButNotTheRecording(t *testing.T) {
@@ -101,6 +101,18 @@ func TestADownloadThatNeverStartsLosesNoOutput(t *testing.T) {
 	rig.Check(t, download.Session.Signal(ssh.SIGINT))
 	wantIn(t, download.Wait().Stderr, "interrupted")
 	wantIn(t, r.Must("bob", "log sw1"), "Kernel panic")
+}
+
+func TestADownloadWhoseSenderFailsLeavesAnEmptyPrompt(t *testing.T) {
+	r, wire := oneWire(t)
+	wire.Print("\r\nann@srv1:~$ ")
+	r.AwaitState("sw1", "exec")
+	download := r.Pipe("bob", "download sw1 --run 'sb nope'")
+	wire.Expect("sb nope\rC")
+	wire.Print("sb nope\r\nsb: cannot open nope\r\nann@srv1:~$ C")
+	wantIn(t, download.Wait().Stderr, "waits at a prompt")
+	rig.Eventually(t, "each request is rubbed out", func() bool { return strings.Count(wire.String(), "C") == strings.Count(wire.String(), "\b") })
+	wantIn(t, r.Must("bob", "log sw1"), "cannot open nope")
 }
 
 func TestTransfersThatCannotWorkSendNothing(t *testing.T) {

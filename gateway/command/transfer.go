@@ -1,6 +1,7 @@
 package command
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"consoled/internal/config"
 	"consoled/internal/xmodem"
 	"consoled/ports"
+	"consoled/ports/track"
 )
 
 // MaxUpload is the largest file that upload takes. It is over six hours' worth at 115200 baud.
@@ -79,10 +81,6 @@ func (d *download) Run(c *Call) error {
 	if err != nil {
 		return err
 	}
-	// The receiver speaks first, and a prompt would take that for typing.
-	if info := p.Info(); d.First == "" && info.Prompt != "" {
-		return fmt.Errorf("%s waits at a prompt: start the sender there first, or give --run COMMAND", info.Name)
-	}
 	received, err := d.run(c, p, "download", func(line xmodem.Line, o xmodem.Options) error {
 		return xmodem.Receive(c.Context(), line, c.Stdout, o)
 	})
@@ -114,16 +112,16 @@ func (t *Transfer) run(c *Call, p *ports.Port, doing string, move func(xmodem.Li
 	}
 	defer client.Close()
 	c.Audit(doing, p.Name(), c.Redactor.Text(c.Detail))
-	if t.First != "" {
+	line, meter := &fileLine{Client: client, what: string(t.Protocol), tracker: client.Tracker(nil), typing: t.First != ""}, meter{out: c.Stderr}
+	if line.typing {
 		if err := client.Send(c.Context(), []byte(t.First+p.Settings().Return())); err != nil {
 			return 0, err
 		}
 	}
 	c.Say("waiting for %s to start %s", p.Name(), t.Protocol)
-	line, meter := &fileLine{Client: client, what: string(t.Protocol)}, meter{out: c.Stderr}
-	err = move(line, xmodem.Options{Protocol: t.Protocol, Progress: meter.show, Rest: client.HandBack})
+	err = move(line, xmodem.Options{Protocol: t.Protocol, Progress: meter.show, Ready: line.ready, Rest: client.HandBack})
 	if meter.end(); errors.Is(err, xmodem.ErrNotStarted) {
-		err = fmt.Errorf("%w: start it there first, or give --run COMMAND", err)
+		err = fmt.Errorf("%w: start it there first or with --run COMMAND; `log %s` has what it said", err, p.Name())
 	}
 	return meter.done, err
 }
@@ -133,6 +131,23 @@ type fileLine struct {
 	*ports.Client
 	what      string
 	concealed bool
+	tracker   *track.Tracker
+	typing    bool // the device has yet to echo the command that starts its end
+}
+
+func (l *fileLine) Next(ctx context.Context) ([]byte, error) {
+	data, err := l.Client.Next(ctx)
+	l.tracker.Feed(data, time.Now())
+	l.typing = l.typing && !bytes.Contains(data, []byte("\n"))
+	return data, err
+}
+
+// ready keeps a receiver, which speaks first, from typing at a prompt.
+func (l *fileLine) ready() error {
+	if !l.typing && l.tracker.Status().Prompt != "" {
+		return fmt.Errorf("%w, and waits at a prompt", xmodem.ErrNotStarted)
+	}
+	return nil
 }
 
 func (l *fileLine) Send(ctx context.Context, p []byte) error {

@@ -32,7 +32,7 @@ func (t *transfer) receiveFile(ctx context.Context, w io.Writer) error {
 			return err
 		}
 		if name == "" {
-			t.started, t.heard = false, nil
+			t.started, t.heard, t.asked = false, nil, 0
 			return errors.New("the device had no file to send")
 		}
 		total = size
@@ -95,8 +95,13 @@ func (t *transfer) receiveBlock(ctx context.Context, want, reply byte) ([]byte, 
 	}
 	var err error
 	for try := range tries {
-		if !t.started && t.Protocol == XModem && try == tries/2 {
-			t.crc, reply = false, nak // the oldest senders know no CRC
+		if !t.started {
+			if err := t.Ready(); err != nil {
+				return nil, err
+			}
+			if t.asked++; t.Protocol == XModem && try == tries/2 {
+				t.crc, reply = false, nak // the oldest senders know no CRC
+			}
 		}
 		if err := t.send(ctx, reply); err != nil {
 			return nil, err

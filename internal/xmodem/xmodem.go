@@ -34,6 +34,8 @@ type Options struct {
 	Size     int64  // of the file to send
 	// Progress is called after each block. The total is negative when it is unknown.
 	Progress func(done, total int64)
+	// Ready can keep Receive from asking for the file, or from asking again.
+	Ready func() error
 	// Rest is given, at the end, the output that was read but was no part of a transfer.
 	Rest func([]byte)
 }
@@ -74,6 +76,7 @@ type transfer struct {
 	line    Line
 	unread  []byte
 	heard   []byte // between our first request and the start
+	asked   int    // requests so far, which a command line would take for typing
 	crc     bool
 	closing bool // only the packet that ends the transfer is left
 	started bool // the other end is in the protocol, so it must be told if we give up
@@ -123,13 +126,17 @@ func (t *transfer) finish(ctx context.Context, err error) error {
 	} else if err == nil {
 		t.Rest(t.unread)
 	}
-	if err == nil || !t.started || errors.Is(err, ErrCancelled) {
+	if err == nil || errors.Is(err, ErrCancelled) || !t.started && t.asked == 0 {
 		return err
+	}
+	// The backspaces rub our bytes out of a command line, if the program has gone or never ran.
+	farewell := bytes.Repeat([]byte{'\b'}, t.asked)
+	if t.started {
+		farewell = append(bytes.Repeat([]byte{can}, 8), bytes.Repeat([]byte{'\b'}, 8)...)
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), byteWait)
 	defer cancel()
-	// The backspaces rub the CANs out of a command line, if the program has already gone.
-	_ = t.send(ctx, append(bytes.Repeat([]byte{can}, 8), bytes.Repeat([]byte{'\b'}, 8)...)...)
+	_ = t.send(ctx, farewell...)
 	return err
 }
 

@@ -46,7 +46,7 @@ func sample(size int) []byte {
 }
 
 func options(protocol Protocol, file []byte) Options {
-	return Options{Protocol: protocol, Name: "file.bin", Size: int64(len(file)), Progress: func(_, _ int64) {}, Rest: func([]byte) {}}
+	return Options{Protocol: protocol, Name: "file.bin", Size: int64(len(file)), Progress: func(_, _ int64) {}, Ready: func() error { return nil }, Rest: func([]byte) {}}
 }
 
 // arrived is what a receiver holds once file has been sent.
