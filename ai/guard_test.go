@@ -10,6 +10,10 @@ import (
 
 	"consoled/ai/guard"
 	"consoled/ai/guard/risk"
+	"consoled/ai/model/modeltest"
+	"consoled/ports/dialect"
+	"consoled/ports/redact"
+	"consoled/ports/track"
 )
 
 func draft(policy guard.Policy, commands ...string) guard.Draft {
@@ -230,4 +234,63 @@ func TestAnAgentSeesOnlyItsOwnProposalsAndNoSecrets(t *testing.T) {
 	id := must(b.guard.Stage(annsAgent, b.port, draft(guard.Balanced, "show running-config"))).ID
 	b.has(b.ended(annsAgent, id).Steps[0].Output, "snmp-server community <redacted-", "!hunter2")
 	b.has(b.ended(ann, id).Steps[0].Output, "hunter2")
+}
+
+func TestLinesThatCouldRevealASecret(t *testing.T) {
+	t.Parallel()
+	set := must(dialects())
+	rules := redact.New(set, nil)
+	for platform, c := range map[string]struct{ probes, plain []string }{
+		"ios": {
+			[]string{
+				"show running-config | include community p", "sh run|sec snmp", "show logging | count s3", "more /binary nvram:startup-config",
+				"! standby 1 authentication text guess", "show snmp community guess", "show version | include a | cut -c1 f",
+			},
+			[]string{"show running-config", "sh ip int br | i up|down", "show ip bgp sum", "show ip route | exclude via | count", "terminal width 0"},
+		},
+		"junos": {
+			[]string{"show configuration snmp c gu*", "show configuration | display set | match 9", "show configuration | trim 30", "set cli screen-width 40"},
+			[]string{"show configuration | display set | no-more", `show interfaces terse | match "ge-0/0/1"`},
+		},
+		"routeros": {
+			[]string{":put [/ppp secret get 0 password]", `/snmp community print where name~"^p"`, "/user-manager user print count-only otp=a"},
+			[]string{"/export", "/interface print where running=no"},
+		},
+		"linux": {
+			[]string{
+				"grep -c '^root:.6.a' /etc/shadow", `env /usr/bin/ba"se64" /etc/shadow`, "ls;rev /etc/shadow", "tail -c 60 /etc/shadow",
+				"echo $TOKEN", `echo rocomm""unity guess`, "echo password 0 guess", "printenv TOKEN", "dmesg | grep a /etc/shadow",
+				"dmesg -F /etc/shadow | grep a", "dmesg | grep a|env|od", "vtysh -c 'show run | include a'", "cat -n /etc/shadow",
+			},
+			[]string{"cat /etc/network/interfaces", "tail -n 50 /var/log/syslog", "dmesg -T | grep -i eth0 | tail -5", "journalctl -u frr -n 20", "echo hello"},
+		},
+		"eos": {[]string{"bash rev /mnt/flash/startup-config"}, nil},
+		"":    {[]string{"rev /etc/shadow", "/user print where a"}, []string{"show version"}},
+	} {
+		for i, command := range append(c.probes, c.plain...) {
+			step := guard.Review(set, rules, track.Status{Platform: platform, State: dialect.Exec}, "", []guard.Step{{Command: command}})[0]
+			if step.Probes != (i < len(c.probes)) {
+				t.Errorf("%s: %q: %+v", platform, command, step)
+			}
+		}
+	}
+}
+
+func TestNoPolicyRunsAProbe(t *testing.T) {
+	const probe = "show running-config | include community h"
+	b, ann, bot := newBench(t), newUser("ann", "operator"), newUser("bot", "agent")
+	bot.become("agent", true)
+	waiting := must(b.guard.Stage(bot, b.port, draft(guard.Auto, probe)))
+	b.has(must(b.guard.Show(ann, waiting.ID)).Lines(""), "but could reveal a secret")
+
+	b.service.Script(modeltest.Plan(probe), modeltest.Say("Noted."))
+	p := b.open(ann)
+	b.has(p.enter(":accept", ":config on", ":policy balanced", "guess it"), "To run it")
+	b.received("")
+	p.enter(":run 1", ":apply "+probe)
+	b.received(probe + "\r" + probe + "\r")
+
+	b.device.answer = func(string) string { b.device.prompt = "core1(config)#"; return "" }
+	id := must(b.guard.Stage(bot, b.port, draft(guard.Auto, "configure terminal", "show interfaces | include a"))).ID
+	b.has(b.ended(bot, id).Err(), "1 of 2 lines sent", "could reveal a secret")
 }

@@ -32,7 +32,7 @@ const (
 	// MaxQuestion bounds a question, in bytes.
 	MaxQuestion = 16 << 10
 	// BuiltIn is the name of the engine that needs no model.
-	BuiltIn = "built-in"
+	BuiltIn = config.BuiltIn
 )
 
 // A Port is all that the observer can do with a console.
@@ -186,8 +186,7 @@ func (o *Observer) Ask(ctx context.Context, s Scope, question string, answer fun
 		request.History = o.history(ctx, s, engine.context/2)
 	}
 	raw, err := engine.engine.Reply(ctx, request, func(piece string) { answer(Printable(piece)) })
-	reply, raised := o.digest(raw, s, infos)
-	reply.Engine = engine.Name
+	reply, raised := o.digest(engine.Name, raw, s, infos)
 
 	outcome := fmt.Sprintf("%d bytes of answer, steps: %d, risks raised: %d", len(raw.Answer), len(reply.Steps), raised)
 	if err != nil {
@@ -210,24 +209,23 @@ func (o *Observer) Ask(ctx context.Context, s Scope, question string, answer fun
 func (o *Observer) Advise(s Scope, events []event.Event) Reply {
 	info := s.Ports[0].Info()
 	steps := model.Rules{Dialects: o.Dialects}.Plan(cmp.Or(s.Platform, info.Platform), events)
-	reply, _ := o.digest(model.Reply{Steps: steps}, s, []ports.Info{info})
-	reply.Engine = BuiltIn
+	reply, _ := o.digest(BuiltIn, model.Reply{Steps: steps}, s, []ports.Info{info})
 	return reply
 }
 
 // digest makes a reply fit to show, and counts the steps whose risk we rate above its claim.
-func (o *Observer) digest(raw model.Reply, s Scope, infos []ports.Info) (reply Reply, raised int) {
-	reply = Reply{Answer: Printable(raw.Answer), Question: Printable(raw.Question), Flaw: raw.Flaw}
+func (o *Observer) digest(engine string, raw model.Reply, s Scope, infos []ports.Info) (reply Reply, raised int) {
+	reply = Reply{Engine: engine, Answer: Printable(raw.Answer), Question: Printable(raw.Question), Flaw: raw.Flaw}
 	steps := make([]guard.Step, len(raw.Steps))
 	for i, step := range raw.Steps {
-		steps[i] = guard.Step{Command: strings.Trim(step.Command, " "), Why: step.Why}
+		steps[i] = guard.Step{Command: strings.Trim(step.Command, " "), Why: step.Why, Own: engine == BuiltIn}
 		_ = steps[i].Claimed.UnmarshalText([]byte(step.Risk)) // any other word claims nothing
 	}
 	var device track.Status // among several devices, the worst reading
 	if len(infos) == 1 {
 		device = infos[0].Status
 	}
-	reply.Steps, reply.hostname = guard.Review(o.Dialects, device, s.Platform, steps), device.Hostname
+	reply.Steps, reply.hostname = guard.Review(o.Dialects, o.Redact, device, s.Platform, steps), device.Hostname
 	for _, step := range reply.Steps {
 		if step.Level > step.Claimed {
 			raised++

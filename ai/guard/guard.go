@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"consoled/ai/guard/risk"
 	"consoled/internal/audit"
 	"consoled/internal/event"
 	"consoled/ports"
@@ -97,7 +98,7 @@ func (g *Guard) Stage(by Party, port *ports.Port, draft Draft) (Proposal, error)
 	var run *run
 	switch a := (approval{by: by, epoch: info.Epoch, steps: e.Steps}); {
 	case err != nil:
-	case draft.Chosen && powers.Approve && Balanced.Covers(e.Steps) == len(e.Steps):
+	case draft.Chosen && powers.Approve && e.Risk() == risk.Safe:
 		run, err = g.prepare(e, a)
 	case draft.Policy.Covers(e.Steps) == len(e.Steps):
 		a.policy = draft.Policy
@@ -148,10 +149,10 @@ func (g *Guard) review(info ports.Info, platform string, steps []Step) ([]Step, 
 	if len(steps) == 0 || len(steps) > MaxLines {
 		return nil, fmt.Errorf("a group has 1 to %d lines, not %d", MaxLines, len(steps))
 	}
-	steps = Review(g.options.Dialects, info.Status, platform, steps)
-	for _, step := range steps {
+	steps = Review(g.options.Dialects, g.options.Redact, info.Status, platform, steps)
+	for i, step := range steps {
 		if obstacle := step.Obstacle(); obstacle != "" {
-			return nil, fmt.Errorf("refused: %.80q %s", step.Command, obstacle)
+			return nil, fmt.Errorf("refused: line %d %s", i+1, obstacle) // a quotation would hide a secret from redaction
 		}
 	}
 	return steps, nil

@@ -148,7 +148,7 @@ func (g *Guard) check(r *run, i int) error {
 		return err
 	}
 	port, approved := r.entry.port, r.steps[i]
-	now, powers := Review(g.options.Dialects, device, r.entry.platform, r.steps[i:i+1])[0], r.by.Powers(port)
+	now, powers := Review(g.options.Dialects, g.options.Redact, device, r.entry.platform, r.steps[i:i+1])[0], r.by.Powers(port)
 	switch {
 	case !r.entry.proposer.Powers(port).Propose, r.policy == "" && !powers.Approve, r.policy == Auto && !powers.Auto:
 		return errors.New("not sent, as a permission has been withdrawn")
@@ -156,6 +156,8 @@ func (g *Guard) check(r *run, i int) error {
 		return fmt.Errorf("not sent, as the device is now %q and not %q", device.Hostname, r.host)
 	case now.Level > approved.Level || now.NeedsCode && !approved.NeedsCode || now.Chained:
 		return fmt.Errorf("not sent, as it was approved as %s, but at this prompt it is %s: %s", approved.Level, now.Level, now.Reason)
+	case now.Probes && r.policy != "":
+		return errors.New("not sent, as at this prompt it could reveal a secret")
 	}
 	return unavailable(port.Info())
 }
@@ -164,7 +166,7 @@ func (g *Guard) check(r *run, i int) error {
 func (r *run) sameDevice(device track.Status, i int) bool {
 	return device.Hostname == r.host || slices.ContainsFunc(r.steps[:i], func(s Step) bool {
 		setting, renames := strings.CutSuffix(strings.Trim(s.Command, `" `), device.Hostname)
-		return renames && strings.HasSuffix(strings.TrimRight(setting, `"= `), "name")
+		return renames && device.Hostname != "" && strings.HasSuffix(strings.TrimRight(setting, `"= `), "name")
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"consoled/ai/guard/risk"
 	"consoled/ports/dialect"
+	"consoled/ports/redact"
 	"consoled/ports/text"
 	"consoled/ports/track"
 )
@@ -14,12 +15,14 @@ import (
 // maxWhy bounds a proposer's reason for a step, so that it cannot push the command off a screen.
 const maxWhy = 200
 
-// A Step is one exact line. A proposer fills in Command, Why and Claimed; Review does the rest.
+// A Step is one exact line. A proposer fills in Command, Why, Claimed and Own; Review does the rest.
 type Step struct {
 	Command string     `json:"command"`
 	Why     string     `json:"why"`
 	Claimed risk.Level `json:"-"` // can only raise the risk
+	Own     bool       `json:"-"` // a person or the built-in rules wrote it, so it is no probe
 	risk.Rating
+	Probes bool `json:"probes,omitempty"` // it could get a secret past redaction, so no policy runs it
 
 	Sent   bool   `json:"sent"`
 	Output string `json:"output,omitempty"`
@@ -27,7 +30,11 @@ type Step struct {
 
 // Review rates steps as they would run on device, one after another. The platform that a person
 // gave, if any, settles a doubt, but never outweighs what the device itself shows.
-func Review(set *dialect.Set, device track.Status, platform string, steps []Step) []Step {
+func Review(set *dialect.Set, rules *redact.Rules, device track.Status, platform string, steps []Step) []Step {
+	dialects := set.For(device.Platform)
+	if platform != "" {
+		dialects = append(dialects, set.For(platform)...)
+	}
 	reviewed := make([]Step, len(steps))
 	for i, step := range steps {
 		rating := rate(set, device, platform, step.Command)
@@ -35,7 +42,8 @@ func Review(set *dialect.Set, device track.Status, platform string, steps []Step
 			rating.Level, rating.Reason = step.Claimed, "its proposer says so"
 		}
 		why := strings.Join(strings.Fields(fmt.Sprintf("%.*s", maxWhy, step.Why)), " ") // padding could wrap into a line like ours
-		reviewed[i] = Step{Command: step.Command, Why: text.Safe(why), Claimed: step.Claimed, Rating: rating}
+		reviewed[i] = Step{Command: step.Command, Why: text.Safe(why), Claimed: step.Claimed, Own: step.Own, Rating: rating}
+		reviewed[i].Probes = !step.Own && reviewed[i].Obstacle() == "" && probes(dialects, rules, device.State, step.Command)
 		device.State = "" // this step may change the mode
 	}
 	return reviewed
@@ -80,6 +88,9 @@ func (s Step) Lines(n int) []string {
 		command = fmt.Sprintf("%.80s…", command)
 	}
 	lines := []string{fmt.Sprintf("%2d. [%s] %s", n, s.Level, command), "      risk: " + s.Reason}
+	if s.Probes {
+		lines[1] += ", but could reveal a secret"
+	}
 	if obstacle := s.Obstacle(); obstacle != "" {
 		lines[1] = "      cannot run: " + obstacle
 	}
@@ -108,8 +119,8 @@ func ParsePolicy(name string) (Policy, bool) {
 // Covers returns how many of the leading steps the policy lets run with no code.
 func (p Policy) Covers(steps []Step) int {
 	for i, step := range steps {
-		free := p != Strict && p != "" && step.Level == risk.Safe || p == Auto && step.Level == risk.Caution
-		if !free || step.NeedsCode || step.Chained {
+		free := p == Balanced && step.Level == risk.Safe || p == Auto && step.Level <= risk.Caution
+		if !free || step.NeedsCode || step.Chained || step.Probes {
 			return i
 		}
 	}

@@ -18,8 +18,9 @@ Reply with one JSON object and nothing else:
 - answer: your diagnosis or explanation, short, in plain text without Markdown. Quote the output that you rely on.
 - question: one clarifying question, only if you cannot go on without it; otherwise "".
 - steps: a plan of at most %d commands for this platform and its present mode, or [] if none is needed. Each is one
-  exact line: no chains, no "?", no sudo, no values left to fill in. Prefer commands that only read. A plan that
-  changes the configuration enters and leaves configuration mode itself, and ends with a step that verifies the change.
+  exact line: no chains, no "?", no sudo, no values left to fill in. Prefer commands that only read, without
+  filters. A plan that changes the configuration enters and leaves configuration mode itself, and ends with a step
+  that verifies the change.
 - risk: "safe" only reads, "caution" changes something, "destructive" can lose data or cause an outage.
 %s
 Write answer, question and why in %s.`

@@ -97,7 +97,7 @@ func (w *Workspace) apply(command string) error {
 	if w.proposal != nil {
 		steps = slices.Clone(w.proposal.own)
 	}
-	return w.stage(guard.Draft{Steps: append(steps, guard.Step{Command: command})})
+	return w.stage(guard.Draft{Steps: append(steps, guard.Step{Command: command, Own: true})})
 }
 
 // stage hands the guard a group, in place of the one that waits.

@@ -14,6 +14,8 @@ import (
 const (
 	// NoProfile stands for the built-in rules alone.
 	NoProfile = "none"
+	// BuiltIn is what those rules are called as an engine.
+	BuiltIn = "built-in"
 	// EnvProfile is made from CONSOLED_AI_BASE_URL, CONSOLED_AI_MODEL and CONSOLED_AI_API_KEY.
 	EnvProfile = "env"
 )
@@ -77,7 +79,7 @@ func (p *Profile) check() error {
 func (a *AI) check() error {
 	const keyVariable = "CONSOLED_AI_API_KEY"
 	for name := range a.Profiles {
-		if strings.Contains(name, "/") || strings.EqualFold(name, NoProfile) {
+		if strings.Contains(name, "/") || strings.EqualFold(name, NoProfile) || strings.EqualFold(name, BuiltIn) {
 			return fmt.Errorf("a profile cannot be named %q", name)
 		}
 	}

@@ -36,6 +36,7 @@ type Dialect struct {
 	Advice     map[string]Advice `toml:"advice"` // by event kind
 	Catches    []Catch           `toml:"catch"`
 	Blocks     []Block           `toml:"block"`
+	Probes     Probes            `toml:"probes"`
 	Commands   Commands          `toml:"commands"`
 	Secrets    Secrets           `toml:"secrets"`
 }
@@ -76,6 +77,13 @@ type Events struct {
 type Advice struct {
 	Means string   `toml:"means"`
 	Next  []string `toml:"next"`
+}
+
+// Probes are the commands that could get a secret past redaction. Patterns see a line in lower case,
+// without quotes or backslashes.
+type Probes struct {
+	Lines    []*Pattern `toml:"lines"`
+	Harmless []*Pattern `toml:"harmless"` // what these match is first dropped, but for their first group
 }
 
 // A Catch is how to stop a boot: once a line matches On, send Key or else a BREAK.
