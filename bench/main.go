@@ -19,11 +19,12 @@ import (
 
 // A bench is one run's settings.
 type bench struct {
-	binary string
-	dir    string // scratch space
-	rounds int
-	window time.Duration // of each steady measurement
-	peers  *regexp.Regexp
+	binary  string
+	dir     string // scratch space
+	rounds  int
+	window  time.Duration // of each steady measurement
+	peers   *regexp.Regexp
+	history int // MB in the large archive
 }
 
 // A section measures some figures once.
@@ -33,7 +34,7 @@ type section struct {
 }
 
 func sections() []section {
-	return []section{{"busy", busyRack}, {"unwatched", unwatchedRack}, {"quiet", quietRack}, {"flood", flood}}
+	return append([]section{{"busy", busyRack}, {"unwatched", unwatchedRack}, {"quiet", quietRack}, {"flood", flood}}, waitSections()...)
 }
 
 func main() {
@@ -41,6 +42,7 @@ func main() {
 	flag.StringVar(&b.binary, "consoled", "build/consoled", "the program to measure")
 	flag.IntVar(&b.rounds, "rounds", 3, "rounds of each measurement")
 	flag.DurationVar(&b.window, "window", 10*time.Second, "how long a steady load is measured")
+	flag.IntVar(&b.history, "history", 1000, "MB of history to search and browse, with 100 events for each")
 	only := flag.String("only", "", "regular expression for the sections to run")
 	peers := flag.String("servers", "", "regular expression for the servers to run")
 	flag.Parse()
