@@ -10,6 +10,7 @@ import (
 
 	gliderssh "github.com/gliderlabs/ssh"
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/sys/unix"
 
 	"consoled/gateway/session"
 )
@@ -69,10 +70,29 @@ func (s *Server) accept(transport gliderssh.Context, raw net.Conn) net.Conn {
 
 func (c *conn) local() bool { return !c.origin.IsValid() }
 
+// client is the connection's SSH side, once it has logged in.
+func (c *conn) client() (client *ssh.ServerConn, loggedIn bool) {
+	client, loggedIn = c.transport.Value(gliderssh.ContextKeyConn).(*ssh.ServerConn)
+	return client, loggedIn
+}
+
 func (c *conn) Read(p []byte) (int, error) {
+	if _, loggedIn := c.client(); !loggedIn {
+		c.acknowledge()
+	}
 	n, err := c.Conn.Read(p)
 	c.heard.Store(true)
 	return n, err
+}
+
+// acknowledge stops the kernel from delaying an ACK. OpenSSH logs in with Nagle's algorithm on,
+// so twice it holds a packet back until the one before is acknowledged, which would cost 40 ms each.
+func (c *conn) acknowledge() {
+	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+		if socket, err := tcp.SyscallConn(); err == nil { // the read reports a closed one
+			_ = socket.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_QUICKACK, 1) })
+		}
+	}
 }
 
 // SetDeadline does nothing: the library clears it at every read and write, and watch keeps the time.
@@ -102,7 +122,7 @@ func (c *conn) watch() {
 			return
 		case <-ticker.C:
 		}
-		client, loggedIn := c.transport.Value(gliderssh.ContextKeyConn).(*ssh.ServerConn)
+		client, loggedIn := c.client()
 		switch {
 		case !loggedIn && time.Since(began) >= HandshakeTime:
 			return
