@@ -140,12 +140,7 @@ func (d *Daemon) start() error {
 
 	d.server = gateway.New(hub)
 	d.onClose(func() { d.server.Close(ports.ErrStopping) })
-	if local, err := gateway.ListenLocal(o.Dir); err != nil {
-		o.Log.Warn("local commands will not work", "cause", err) // SSH does, even on a read-only disk
-	} else {
-		d.onClose(func() { local.Close() })
-		go d.server.Serve(local)
-	}
+	d.serveLocal()
 	d.serve(listeners)
 	if len(hub.Users()) == 0 {
 		o.Log.Warn(`nobody can log in yet; add a user with: consoled user add NAME role=admin keys="$(cat KEY.pub)"`)

@@ -1,8 +1,11 @@
 package daemon
 
 import (
+	"context"
 	"net"
+	"time"
 
+	"consoled/gateway"
 	"consoled/internal/config"
 )
 
@@ -44,4 +47,31 @@ func (s *sshListener) close() {
 	for _, l := range s.listeners() {
 		l.Close()
 	}
+}
+
+// serveLocal serves the local socket. On a disk that cannot hold it yet, SSH works meanwhile.
+func (d *Daemon) serveLocal() {
+	ctx, stop := context.WithCancel(context.Background())
+	stopped := make(chan struct{})
+	d.onClose(func() {
+		stop()
+		<-stopped
+	})
+	local, err := gateway.ListenLocal(d.Dir)
+	if err != nil {
+		d.Log.Warn("local commands will not work until this is cured", "cause", err)
+	}
+	go func() {
+		defer close(stopped)
+		for ; err != nil; local, err = gateway.ListenLocal(d.Dir) {
+			select {
+			case <-time.After(time.Second):
+			case <-ctx.Done():
+				return
+			}
+		}
+		go d.server.Serve(local)
+		<-ctx.Done()
+		local.Close()
+	}()
 }

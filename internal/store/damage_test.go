@@ -69,3 +69,17 @@ func TestFlippedByte(t *testing.T) {
 		}
 	}
 }
+
+func TestAReadOnlyConnectionIsReplaced(t *testing.T) {
+	s, err := store.Open(store.Options{Dir: t.TempDir(), Log: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	if err := s.Exec(t.Context(), "PRAGMA query_only = on; DELETE FROM audit"); err == nil {
+		t.Fatal("the connection is not read-only")
+	}
+	if err := s.Exec(t.Context(), "DELETE FROM audit"); err != nil {
+		t.Error(err)
+	}
+}

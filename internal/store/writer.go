@@ -80,6 +80,10 @@ func (s *Store) commit(batch []write) error {
 		}
 		err = s.transact(db, batch)
 		s.replaceIfDamaged(db, err)
+		if hasCode(err, sqlite3.ErrReadonly) { // a connection that was opened on a read-only disk stays so
+			db.SetMaxIdleConns(0)
+			db.SetMaxIdleConns(2)
+		}
 	}
 	if err = errors.Join(copyErr, err); err != nil {
 		return fmt.Errorf("cannot write the database: %w", err)

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"consoled/gateway"
 	"consoled/test/rig"
 )
 
@@ -227,6 +228,21 @@ func TestDiskStaysFull(t *testing.T) {
 			t.Errorf("%s should have one marked gap, and has %+v", d.name, h)
 		}
 	}
+}
+
+// TestStartWithoutTheLocalSocket stands for a start on a read-only disk, which takes privileges to make.
+func TestStartWithoutTheLocalSocket(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Options{})
+	socket := filepath.Join(r.StateDir, gateway.SocketName)
+	r.Restart(func() {
+		rig.Check(t, os.Remove(socket))
+		rig.Check(t, os.MkdirAll(filepath.Join(socket, "in the way"), 0o700))
+	})
+	r.Logged.Expect("local commands will not work")
+	r.Must("ann", "status")
+	rig.Check(t, os.Remove(filepath.Join(socket, "in the way")))
+	rig.Eventually(t, "local commands work", func() bool { return r.Local("status").Status == 0 })
 }
 
 // spoil flips a byte of a file, or cuts it short, at a random place.
