@@ -63,14 +63,16 @@ func busyRack(b *bench, r *results) error {
 		if err := errors.Join(err, load.Wait()); err != nil {
 			return err
 		}
-		r.add("CPU, % of a core", s.name, 100*cpu())
-		r.add("memory, MiB", s.name, s.memoryMiB())
-		r.add("echo median, µs", s.name, quantile(echoes, 0.5))
-		r.add("echo p99, µs", s.name, quantile(echoes, 0.99))
-		r.add("written to disk, MiB an hour", s.name, writes()*3600/(1<<20))
+		used, written := cpu(), writes()
 		if err := expectAll(watchers, texts); err != nil {
 			return err
 		}
+		r.add("CPU, % of a core", s.name, 100*used)
+		r.add("memory, MiB", s.name, s.memoryMiB())
+		r.add("of that, not backed by files", s.name, s.sum("smaps_rollup", "Pss_Anon")/1024)
+		r.add("echo median, µs", s.name, quantile(echoes, 0.5))
+		r.add("echo p99, µs", s.name, quantile(echoes, 0.99))
+		r.add("written to disk, MiB an hour", s.name, written*3600/(1<<20))
 		s.close()
 		r.add("disk per byte of output", s.name, sizeOf(s.recordings)/float64(busyPorts*len(texts[0])))
 		return nil

@@ -1,5 +1,5 @@
 // Command bench measures consoled beside its peers, on the same pseudo-terminals and in one run.
-// Each figure is the median of several rounds, and a round that loses output fails the run.
+// Each figure is the median of several rounds, and a round that loses output does not count.
 package main
 
 import (

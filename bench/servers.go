@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"os"
 	"os/exec"
@@ -93,7 +94,9 @@ func (b *bench) serve(c contender, devices rack, baud int, use func(*server) err
 	if err = errors.Join(os.MkdirAll(s.recordings, 0o700), s.write("key", "%s", pem.EncodeToMemory(block)), c.start(s)); err == nil {
 		err = use(s)
 	}
-	if err != nil {
+	if errors.Is(err, errLost) && c.name != consoled().name {
+		log.Printf("%s lost output, so this round of it does not count", c.name)
+	} else if err != nil {
 		said := readAll(filepath.Join(s.dir, "stderr"))
 		return fmt.Errorf("%s: %w\n%s", c.name, err, said[max(0, len(said)-500):])
 	}

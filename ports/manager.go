@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -58,6 +59,7 @@ type Manager struct {
 	cfg       *config.Config
 	registry  registry
 	plugged   []discover.Plugged
+	targets   map[*entry]target
 	histories map[string]history // loaded at start, until the port takes it
 	closed    bool
 }
@@ -220,8 +222,21 @@ func (m *Manager) rescan() {
 	plugged := m.System.Scan()
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	moved := !slices.Equal(plugged, m.plugged)
 	m.plugged = plugged
-	m.reconcileLocked()
+	// Most of what comes and goes in a watched directory is none of ours.
+	if moved || !m.closed && !maps.Equal(m.assignLocked(), m.targets) {
+		m.reconcileLocked()
+	}
+}
+
+func (m *Manager) assignLocked() map[*entry]target {
+	for _, settings := range m.cfg.Ports {
+		if !settings.Remote() {
+			m.watcher.Add(filepath.Dir(settings.Device))
+		}
+	}
+	return m.registry.assign(m.cfg, m.plugged)
 }
 
 // reconcileLocked makes the ports agree with the config, the registry and what is plugged in.
@@ -229,19 +244,14 @@ func (m *Manager) reconcileLocked() {
 	if m.closed {
 		return
 	}
-	for _, settings := range m.cfg.Ports {
-		if !settings.Remote() {
-			m.watcher.Add(filepath.Dir(settings.Device))
-		}
-	}
-	targets := m.registry.assign(m.cfg, m.plugged)
+	m.targets = m.assignLocked()
 	gone := map[string]*Port{}
 	for _, p := range m.Ports() {
 		gone[p.id] = p
 	}
 	var ports []*Port
 	for _, e := range m.registry {
-		t, isPort := targets[e]
+		t, isPort := m.targets[e]
 		if !isPort {
 			continue
 		}

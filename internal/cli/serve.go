@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 
 	"golang.org/x/sys/unix"
 
@@ -35,10 +36,16 @@ type serve struct {
 	state   State
 }
 
+// gcPercent trades a little CPU for memory: a busy rack keeps a few megabytes, and makes little garbage.
+const gcPercent = 40
+
 func (s *serve) Run(c *command.Call) error {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, unix.SIGHUP, unix.SIGINT, unix.SIGTERM)
 	signal.Ignore(unix.SIGPIPE) // the reader of the log may go away
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	log := slog.New(slog.NewTextHandler(c.Stderr, nil))
 	return daemon.Serve(daemon.Options{Config: s.source(), Dir: s.state.own(), Version: s.version, Log: log}, signals)
 }

@@ -76,6 +76,7 @@ func (r *Recording) check() error {
 
 func (c *Config) defaults() {
 	c.SSH = SSH{Listen: ":2222", Escape: "\x14"}
+	c.Agents.defaults()
 	c.Discovery = Discovery{Enabled: true, Baud: 9600}
 	c.Recording = Recording{Keep: Duration(30 * 24 * time.Hour), MaxSize: 4 << 30, MinFree: 200 << 20}
 }
