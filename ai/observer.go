@@ -213,7 +213,8 @@ func (o *Observer) Advise(s Scope, events []event.Event) Reply {
 	return reply
 }
 
-// digest makes a reply fit to show, and counts the steps whose risk we rate above its claim.
+// digest makes a reply fit to show, and ends a change with a step that verifies it.
+// It counts the steps whose risk we rate above their claim.
 func (o *Observer) digest(engine string, raw model.Reply, s Scope, infos []ports.Info) (reply Reply, raised int) {
 	reply = Reply{Engine: engine, Answer: Printable(raw.Answer), Question: Printable(raw.Question), Flaw: raw.Flaw}
 	steps := make([]guard.Step, len(raw.Steps))
@@ -225,13 +226,25 @@ func (o *Observer) digest(engine string, raw model.Reply, s Scope, infos []ports
 	if len(infos) == 1 {
 		device = infos[0].Status
 	}
-	reply.Steps, reply.hostname = guard.Review(o.Dialects, o.Redact, device, s.Platform, steps), device.Hostname
+	review := func(steps []guard.Step) []guard.Step {
+		return guard.Review(o.Dialects, o.Redact, device, s.Platform, steps)
+	}
+	reply.Steps, reply.hostname = review(steps), device.Hostname
+	var changes []string
 	for _, step := range reply.Steps {
 		if step.Level > step.Claimed {
 			raised++
 		}
+		if step.Level != risk.Safe {
+			changes = append(changes, step.Command)
+		}
 	}
-	if n := len(reply.Steps); n > 0 && reply.Steps[n-1].Level != risk.Safe {
+	if len(changes) == 0 || reply.Steps[len(steps)-1].Level == risk.Safe {
+		return reply, raised
+	}
+	if check := o.Dialects.Verification(cmp.Or(s.Platform, device.Platform), device.State, changes); check != "" {
+		reply.Steps = review(append(steps, guard.Step{Command: check, Why: "added by consoled, to verify the change", Own: true}))
+	} else {
 		reply.Flaw = "the plan does not end with a step that verifies it, so check the result"
 	}
 	return reply, raised

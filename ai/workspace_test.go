@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"consoled/ai"
+	"consoled/ai/guard"
+	"consoled/ai/guard/risk"
 	"consoled/ai/model"
 	"consoled/ai/model/modeltest"
 	"consoled/ai/workspace"
@@ -245,4 +247,31 @@ func TestSeriousEventsAreExplainedUnattended(t *testing.T) {
 	b.has(last.Note, "mock says: Try this.")
 	b.requests(1)
 	b.received("")
+}
+
+func TestAChangeEndsWithAStepThatVerifiesIt(t *testing.T) {
+	b := newBench(t)
+	scope := b.scope(newUser("ann", "operator"))
+	b.ask(scope, "")
+	last := func(plan ...string) guard.Step {
+		b.service.Script(modeltest.Plan(plan...))
+		steps := must(b.observer.Ask(t.Context(), scope, "change it", func(string) {})).Steps
+		return steps[len(steps)-1]
+	}
+	b.has(last("conf t", "hostname a", "end", "write memory").Lines(5), "[safe] show running-config", "added by consoled")
+	b.has(last("Configure Terminal", "hostname a").Lines(3), "[safe] do show running-config")
+	b.has(last("conf t", "hostname a", "end", "show version").Command, "show version")
+	b.has(last("clear counters").Command, "clear counters")
+	b.device.change(func() { b.device.prompt = "core1(config-if)#" })
+	b.print("")
+	b.has(last("description a").Command, "do show running-config")
+
+	set := b.observer.Dialects
+	for _, d := range set.For("") {
+		for _, v := range d.Verify {
+			if rating := risk.Rate(set, d.Name, "", v.Run); rating.Level != risk.Safe {
+				t.Errorf("%s verifies with %q: %+v", d.Name, v.Run, rating)
+			}
+		}
+	}
 }

@@ -55,3 +55,23 @@ func isPlainToken(s string) bool {
 	}
 	return s != "" && len(s) <= maxToken && !strings.Contains(s, "..")
 }
+
+// Verification returns the command that shows what changes did to a platform's configuration, or "".
+// The last change that an entry matches decides. In configuration mode, the first entry holds from the start.
+func (s *Set) Verification(platform string, mode State, changes []string) (command string) {
+	d := s.Get(platform)
+	if d == nil || len(d.Verify) == 0 {
+		return ""
+	}
+	if mode == Config {
+		command = d.Verify[0].Run
+	}
+	for _, change := range changes {
+		for _, v := range d.Verify {
+			if v.After.Regexp().MatchString(strings.ToLower(change)) {
+				command = v.Run
+			}
+		}
+	}
+	return command
+}

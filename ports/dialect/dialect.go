@@ -30,6 +30,7 @@ type Dialect struct {
 	PagerKey   string            `toml:"pager_key"`
 	Signatures []*Pattern        `toml:"signatures"`
 	Logs       []*Pattern        `toml:"logs"`
+	Verify     []Verify          `toml:"verify"`
 	Prompts    Prompts           `toml:"prompts"`
 	History    History           `toml:"history"`
 	Events     Events            `toml:"events"`
@@ -77,6 +78,12 @@ type Events struct {
 type Advice struct {
 	Means string   `toml:"means"`
 	Next  []string `toml:"next"`
+}
+
+// A Verify is the read-only command to Run once a line that matches After has changed the configuration.
+type Verify struct {
+	After *Pattern `toml:"after"`
+	Run   string   `toml:"run"`
 }
 
 // Probes are the commands that could get a secret past redaction. Patterns see a line in lower case,

@@ -173,6 +173,9 @@ func (d *Dialect) check() error {
 			return errors.New("each [[block]] needs open, and either close or a group (?<end>...) in open")
 		}
 	}
+	if slices.ContainsFunc(d.Verify, func(v Verify) bool { return v.After == nil || v.Run == "" }) {
+		return errors.New("each entry of verify needs after and run")
+	}
 	for kind := range d.Advice {
 		if !slices.Contains(strings.Fields(advisedKinds), kind) {
 			return fmt.Errorf("[advice.%s] is not a kind of event; the kinds are: %s", kind, advisedKinds)
