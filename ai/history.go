@@ -51,9 +51,9 @@ func (o *Observer) history(ctx context.Context, s Scope, budget int) (messages [
 }
 
 func (o *Observer) remember(s Scope, question string, reply model.Reply) {
-	reply.Answer, reply.Question = o.Redact.Text(reply.Answer), o.Redact.Text(reply.Question)
+	reply.Answer, reply.Question = o.redact(s, reply.Answer), o.redact(s, reply.Question)
 	for i, step := range reply.Steps {
-		reply.Steps[i].Command, reply.Steps[i].Why = o.Redact.Text(step.Command), o.Redact.Text(step.Why)
+		reply.Steps[i].Command, reply.Steps[i].Why = o.redact(s, step.Command), o.redact(s, step.Why)
 	}
 	encoded, _ := json.Marshal(reply) // strings cannot fail
 	o.Store.Queue("INSERT INTO conversations (time, user, scope, role, text) VALUES (?1, ?2, ?3, ?4, ?5), (?1, ?2, ?3, ?6, ?7)",

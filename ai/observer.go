@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -73,6 +74,8 @@ type Scope struct {
 	Language string
 	Model    string // PROFILE[/MODEL], or "" for the one in use
 	Platform string // as the user gave it
+	// SeesSecrets lets the user's own text have the console's placeholders, which would confirm a guess.
+	SeesSecrets bool
 
 	unattended bool // the admin's setting stands in for the notice, and nothing is remembered
 }
@@ -177,7 +180,7 @@ func (o *Observer) Ask(ctx context.Context, s Scope, question string, answer fun
 		}
 	}
 
-	request := model.Request{Question: o.Redact.Text(question), Language: s.Language}
+	request := model.Request{Question: o.redact(s, question), Language: s.Language}
 	for i, port := range s.Ports {
 		request.Devices = append(request.Devices, o.describe(ctx, port, infos[i], s, engine.context))
 	}
@@ -248,6 +251,16 @@ func (o *Observer) digest(engine string, raw model.Reply, s Scope, infos []ports
 		reply.Flaw = "the plan does not end with a step that verifies it, so check the result"
 	}
 	return reply, raised
+}
+
+var placeholder = regexp.MustCompile(`<redacted-[0-9a-f]+>`)
+
+// redact takes the secrets out of what a user wrote, or had a model write.
+func (o *Observer) redact(s Scope, text string) string {
+	if text = o.Redact.Text(text); !s.SeesSecrets {
+		return placeholder.ReplaceAllString(text, "<redacted>")
+	}
+	return text
 }
 
 func (o *Observer) admit(user string) error {

@@ -125,6 +125,13 @@ func TestObserverSendsOnlyWhatItMay(t *testing.T) {
 	wantEqual(t, asked.Stdout, "bien\ufffd[2J\n")
 	wantIn(t, model.Requests()[0], "snmp-server community", "fr_FR")
 	wantNotIn(t, model.Requests()[0]+r.Must("ann", "audit")+r.Logged.String(), "hunter2", "swordfish")
+
+	// The model could tell whether a guess got the placeholder that the console has.
+	for user, want := range map[string]int{"bob": 2, "vic": 1} {
+		r.Must(user, "ask core1 --accept-notice snmp-server community hunter2 RO")
+		all := model.Requests()
+		wantEqual(t, strings.Count(all[len(all)-1], `community \u003credacted-`), want)
+	}
 }
 
 func TestAFailingModelLeavesTheConsoleAlone(t *testing.T) {

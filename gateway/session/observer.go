@@ -51,7 +51,7 @@ func (s *Session) Scope(global bool, granted ...*ports.Port) (ai.Scope, error) {
 	if len(granted) == 0 {
 		return ai.Scope{}, errors.New("name at least one port")
 	}
-	scope := ai.Scope{Who: s.Actor, Global: global}
+	scope := ai.Scope{Who: s.Actor, Global: global, SeesSecrets: s.May(SeeSecrets)}
 	scope.Language = locale.FindString(cmp.Or(s.Getenv("LC_ALL"), s.Getenv("LC_MESSAGES"), s.Getenv("LANG")))
 	for _, p := range granted {
 		scope.Ports = append(scope.Ports, p)
