@@ -181,7 +181,7 @@ func TestWhatStopsARun(t *testing.T) {
 			b.device.answer = func(string) string { b.device.prompt = c.prompt; return c.output }
 			showing := b.shown(ann, "clear counters", "verify flash:a")
 			b.ok(b.confirm(ann, showing.Code, ""))
-			b.has(b.ended(ann, showing.ID).Err(), "failed, with 1 of 2 lines sent", c.want)
+			b.has(b.ended(ann, showing.ID).Err(), "with 1 of 2 lines sent", c.want)
 			b.received("clear counters\r")
 		})
 	}

@@ -275,3 +275,15 @@ func TestAChangeEndsWithAStepThatVerifiesIt(t *testing.T) {
 		}
 	}
 }
+
+func TestADevicesQuestionIsHandedToThePerson(t *testing.T) {
+	b := newBench(t)
+	b.device.answer = func(string) string { b.device.prompt = "Proceed with reload? [confirm]"; return "" }
+	b.service.Script(modeltest.Plan("reload", "show version"))
+	p := b.open(newUser("ann", "operator"))
+	shown := p.enter(":accept", ":config on", "restart it", ":run all")
+	b.has(p.enter(code(shown)+" CONFIRM"), `1 of 2 lines sent: the device asks "Proceed with reload? [confirm]"`, "Switch to the device", "!failed")
+	b.has(p.enter("Y"), "nothing that is typed here reaches the device")
+	b.received("reload\r")
+	b.requests(1)
+}

@@ -5,6 +5,7 @@ package guard
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"consoled/internal/event"
 	"consoled/ports"
 	"consoled/ports/dialect"
+	"consoled/ports/drive"
 	"consoled/ports/redact"
 	"consoled/ports/text"
 )
@@ -249,7 +251,7 @@ func (g *Guard) Follow(party Party, id string) (Proposal, <-chan struct{}, error
 	}
 	if !party.Powers(e.port).SeeSecrets {
 		// Not the commands: they are the party's own, and their placeholders would confirm a guess.
-		proposal.Error = g.options.Redact.Text(proposal.Error)
+		proposal.Error, proposal.Question = g.options.Redact.Text(proposal.Error), g.options.Redact.Text(proposal.Question)
 		for i, step := range proposal.Steps {
 			proposal.Steps[i].Output = g.options.Redact.Text(step.Output)
 		}
@@ -304,6 +306,9 @@ func (g *Guard) endLocked(e *entry, by event.Actor, state State, why error) {
 	e.expiry.Stop()
 	if e.State, e.grants = state, nil; why != nil {
 		e.Error = text.Safe(why.Error())
+	}
+	if asked, ok := errors.AsType[*drive.QuestionError](why); ok {
+		e.Question = text.Safe(asked.Text)
 	}
 	g.record(by, string(state), e, cmp.Or(e.Error, "every line was sent"))
 	g.changedLocked(e)

@@ -59,7 +59,8 @@ type Proposal struct {
 	State    State     `json:"state"`
 	Steps    []Step    `json:"steps"`
 	Approver string    `json:"approver,omitempty"`
-	Error    string    `json:"error,omitempty"` // why it ended other than done
+	Error    string    `json:"error,omitempty"`    // why it ended other than done
+	Question string    `json:"question,omitempty"` // what the device asked, if the run stopped for a person to answer
 }
 
 // Risk is that of the worst step.
@@ -76,6 +77,10 @@ func (p Proposal) Err() error {
 		return nil
 	}
 	sent := len(slices.DeleteFunc(slices.Clone(p.Steps), func(s Step) bool { return !s.Sent }))
+	if p.Question != "" {
+		return fmt.Errorf("proposal %s stopped, with %d of %d lines sent: the device asks %q. "+
+			"Only a person answers that, at the console of %s, where Enter alone may mean yes", p.ID, sent, len(p.Steps), p.Question, p.Port)
+	}
 	return fmt.Errorf("proposal %s %s, with %d of %d lines sent: %s", p.ID, p.State, sent, len(p.Steps), p.Error)
 }
 

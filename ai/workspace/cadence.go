@@ -61,7 +61,8 @@ func (w *Workspace) analyseIfDue() {
 	if !w.glance() || w.cadence.due == nil || w.cadence.wait(time.Now()) > 0 {
 		return
 	}
-	if slices.Equal(w.latestOutput(), w.cadence.seen) {
+	// An answer would push a device's question out of view.
+	if w.port().Info().State == dialect.Confirm || slices.Equal(w.latestOutput(), w.cadence.seen) {
 		w.cadence.due, w.cadence.first = nil, time.Time{}
 		return
 	}

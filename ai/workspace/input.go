@@ -3,10 +3,12 @@ package workspace
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"consoled/ai/guard"
 	"consoled/internal/config"
+	"consoled/ports/dialect"
 )
 
 // A verb is one of the input line's commands.
@@ -51,10 +53,12 @@ func (w *Workspace) enter(line string) {
 
 func (w *Workspace) obey(line string) error {
 	command, isCommand := strings.CutPrefix(line, ":")
-	if w.notice != nil && (strings.EqualFold(line, "yes") || strings.EqualFold(line, "y")) {
+	switch word := strings.ToLower(line); {
+	case slices.Contains([]string{"y", "yes", "n", "no"}, word) && w.port() != nil && w.port().Info().State == dialect.Confirm:
+		return errors.New("nothing that is typed here reaches the device: switch to it to answer its question")
+	case (word == "y" || word == "yes") && w.notice != nil:
 		return w.accept("")
-	}
-	if !isCommand {
+	case !isCommand:
 		w.ask(line)
 		return nil
 	}

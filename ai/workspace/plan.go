@@ -190,21 +190,25 @@ func (w *Workspace) follow() {
 		return
 	}
 	w.proposal = nil
-	switch now.State {
-	case guard.Done:
-		w.say(Info, "Proposal %s is done.", now.ID)
-	case guard.Cancelled, guard.Expired:
-		w.say(Info, "%v", now.Err())
-	default:
-		w.say(Error, "%v", errors.Join(err, now.Err()))
+	if p.shown > 0 {
+		w.fresh = nil
 	}
 	if now.State != guard.Done {
 		w.rounds = MaxRounds // whatever stopped it, the next move is the user's
 	}
-	if p.shown > 0 {
-		w.fresh = nil
+	switch {
+	case now.State == guard.Done:
+		w.say(Info, "Proposal %s is done.", now.ID)
+	case now.Question != "":
+		w.say(Warning, "%v. Switch to the device to answer.", now.Err())
+	case now.State == guard.Cancelled, now.State == guard.Expired:
+		w.say(Info, "%v", now.Err())
+	default:
+		w.say(Error, "%v", errors.Join(err, now.Err()))
 	}
-	if w.glance() && p.shown > 0 && p.own == nil && now.State != guard.Cancelled && w.engine.Destination != "" && !w.engine.NeedsNotice {
+	switch {
+	case !w.glance() || p.shown == 0 || now.State == guard.Cancelled || now.Question != "":
+	case p.own == nil && w.engine.Destination != "" && !w.engine.NeedsNotice:
 		w.ask(report(now, w.plan.Steps))
 	}
 }
