@@ -287,3 +287,17 @@ func TestADevicesQuestionIsHandedToThePerson(t *testing.T) {
 	b.received("reload\r")
 	b.requests(1)
 }
+
+func TestNoLineOfAPasteIsSkipped(t *testing.T) {
+	b, ann := newBench(t), newUser("ann", "operator")
+	ann.become("operator", true)
+	p := b.open(ann)
+	p.enter(":model none", ":config on", ":policy auto")
+	lines := []string{"configure terminal", "interface Gi0/1", "description a", "interface Gi0/2", "description b"}
+	b.device.answer = func(string) string { b.device.prompt = "core1(config)#"; return "" }
+	for _, line := range lines {
+		p.workspace.Enter(":apply " + line)
+	}
+	p.until("\ndescription b")
+	b.received(strings.Join(lines, "\r") + "\r")
+}

@@ -20,6 +20,7 @@ var errUnguarded = errors.New("guarded commands are off, so nothing was staged: 
 type proposal struct {
 	id      string
 	own     []guard.Step // the user's lines, if it is made of those
+	next    []guard.Step // those that the user gave while it ran
 	changed <-chan struct{}
 	running bool
 	shown   int // steps whose output is in the pane
@@ -93,11 +94,17 @@ func (w *Workspace) apply(command string) error {
 	if !w.status.Guarded {
 		return errUnguarded
 	}
-	var steps []guard.Step
-	if w.proposal != nil {
-		steps = slices.Clone(w.proposal.own)
+	steps := []guard.Step{{Command: command, Own: true}}
+	switch p := w.proposal; {
+	case p == nil:
+	case p.running && p.own != nil && len(p.next) <= guard.MaxLines:
+		// To refuse one line of a paste would leave the next to apply to something else.
+		p.next = append(p.next, steps...)
+		return nil
+	default:
+		steps = slices.Concat(p.own, steps)
 	}
-	return w.stage(guard.Draft{Steps: append(steps, guard.Step{Command: command, Own: true})})
+	return w.stage(guard.Draft{Steps: steps})
 }
 
 // stage hands the guard a group, in place of the one that waits.
@@ -207,7 +214,14 @@ func (w *Workspace) follow() {
 		w.say(Error, "%v", errors.Join(err, now.Err()))
 	}
 	switch {
-	case !w.glance() || p.shown == 0 || now.State == guard.Cancelled || now.Question != "":
+	case !w.glance():
+	case p.next != nil && (now.State != guard.Done || !w.status.Guarded):
+		w.say(Error, "The lines that came after it were not staged.")
+	case p.next != nil:
+		if err := w.stage(guard.Draft{Steps: p.next}); err != nil {
+			w.say(Error, "%v", err)
+		}
+	case p.shown == 0 || now.State == guard.Cancelled || now.Question != "":
 	case p.own == nil && w.engine.Destination != "" && !w.engine.NeedsNotice:
 		w.ask(report(now, w.plan.Steps))
 	}
