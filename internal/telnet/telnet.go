@@ -168,7 +168,11 @@ func (c *Conn) subnegotiate() error {
 			return err
 		case !escaped || b == iac:
 			body = append(body, b)
-		case b == se && len(body) >= 2 && body[0] == optComPort && c.theirs.on(optComPort):
+		case b == se && len(body) >= 2 && body[0] == optComPort && c.handler.ComPort != nil:
+			// Using the option is agreeing to it: pyserial sends no WILL if our DO gets there first.
+			if err := c.negotiate(will, optComPort); err != nil {
+				return err
+			}
 			return c.comPort(Command(body[1]), body[2:])
 		default:
 			return nil
