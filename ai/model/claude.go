@@ -1,10 +1,13 @@
 package model
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"strings"
 
 	"consoled/internal/config"
 )
@@ -21,6 +24,7 @@ func invokeClaude(profile config.Profile, system, _ string) (args, env []string,
 	}
 	env = []string{
 		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
+		"CLAUDE_CODE_DISABLE_ATTACHMENTS=1", // or it uploads the file that a device's "@/some/path" names, tools or none
 		fmt.Sprint("CLAUDE_CODE_MAX_RETRIES=", profile.Retries),
 		fmt.Sprint("CLAUDE_CODE_MAX_OUTPUT_TOKENS=", profile.MaxTokens),
 	}
@@ -36,28 +40,34 @@ func invokeClaude(profile config.Profile, system, _ string) (args, env []string,
 	return args, env, nil
 }
 
-func readClaude(line []byte, add func(string) error) error {
-	var message struct {
-		Type, Subtype, Result string
-		IsError               bool `json:"is_error"`
-		Tools                 []string
-		Event                 json.RawMessage // an object in a stream_event, a word elsewhere
-	}
-	if json.Unmarshal(line, &message) != nil {
-		return nil
-	}
-	switch {
-	case message.Type == "system" && len(message.Tools) > 0:
-		return fmt.Errorf("the program kept its tool %s, and was stopped", message.Tools[0])
-	case message.Type == "result" && message.IsError:
-		return errors.New(cmp.Or(message.Result, message.Subtype))
-	case message.Type == "result":
-		return errFinished
-	case message.Type == "stream_event":
-		var event struct{ Delta struct{ Text string } }
-		if json.Unmarshal(message.Event, &event) == nil {
-			return add(event.Delta.Text)
+func readClaude(lines *bufio.Scanner, add func(string) error) error {
+	var streamed strings.Builder
+	for lines.Scan() {
+		var message struct {
+			Type, Subtype, Result string
+			IsError               bool `json:"is_error"`
+			Tools                 []string
+			Event                 struct{ Delta struct{ Text string } }
+		}
+		_ = json.Unmarshal(lines.Bytes(), &message) // other kinds of line give these names other types
+		switch {
+		case message.Type == "system" && len(message.Tools) > 0:
+			return fmt.Errorf("the program kept its tool %s, and was stopped", message.Tools[0])
+		case message.Type == "result" && message.IsError:
+			return errors.New(cmp.Or(message.Result, message.Subtype))
+		case message.Type == "result":
+			// Where a stream fails, the program asks again without one, and only the result has that reply.
+			rest, same := strings.CutPrefix(strings.TrimSpace(message.Result), strings.TrimSpace(streamed.String()))
+			if !same {
+				return errCut
+			}
+			return add(rest)
+		case message.Type == "stream_event":
+			streamed.WriteString(message.Event.Delta.Text)
+			if err := add(message.Event.Delta.Text); err != nil {
+				return err
+			}
 		}
 	}
-	return nil
+	return io.EOF
 }

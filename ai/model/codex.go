@@ -1,9 +1,11 @@
 package model
 
 import (
+	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -49,29 +51,28 @@ func invokeCodex(profile config.Profile, system, dir string) (args, env []string
 	return args, nil, err
 }
 
-func readCodex(line []byte, add func(string) error) error {
-	var event struct {
-		Type  string
-		Item  struct{ Type, Text string }
-		Error struct{ Message string }
-	}
-	if json.Unmarshal(line, &event) != nil {
-		return nil
-	}
-	switch event.Type {
-	case "turn.completed":
-		return errFinished
-	case "turn.failed":
-		return errors.New(event.Error.Message)
-	}
-	switch event.Item.Type {
-	case "", "reasoning", "todo_list", "error": // an error item is only a warning
-	case "agent_message":
-		if event.Type == "item.completed" {
-			return add(event.Item.Text)
+func readCodex(lines *bufio.Scanner, add func(string) error) error {
+	var last string // the messages before the last are commentary, though they too fit the schema
+	for lines.Scan() {
+		var event struct {
+			Type  string
+			Item  struct{ Type, Text string }
+			Error struct{ Message string }
 		}
-	default:
-		return fmt.Errorf("the program used a tool (%s), and was stopped", event.Item.Type)
+		_ = json.Unmarshal(lines.Bytes(), &event) // any other line says nothing
+		switch event.Type {
+		case "turn.completed":
+			return add(last)
+		case "turn.failed":
+			return errors.New(event.Error.Message)
+		}
+		switch event.Item.Type {
+		case "", "reasoning", "todo_list", "error": // an error item is only a warning
+		case "agent_message":
+			last = event.Item.Text
+		default:
+			return fmt.Errorf("the program used a tool (%s), and was stopped", event.Item.Type)
+		}
 	}
-	return nil
+	return io.EOF
 }

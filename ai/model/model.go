@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net/url"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -61,7 +62,7 @@ type Message struct {
 // A completer carries a request to a model, and its raw reply back through add.
 type completer interface {
 	complete(ctx context.Context, key string, request Request, add func(string) error) error
-	destination() string
+	Destination() string
 }
 
 // engines lists what a profile's engine may be.
@@ -86,6 +87,15 @@ func New(profile config.Profile) (Engine, error) {
 	return remote{transport, profile}, nil
 }
 
+// origin is as much of a base URL as may be shown: the rest can hold a password.
+func origin(baseURL string) (string, error) {
+	address, err := url.Parse(baseURL)
+	if err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
+		return "", errors.New(`base_url must be an address such as "http://127.0.0.1:8080/v1"`)
+	}
+	return address.Scheme + "://" + address.Host, nil
+}
+
 // Check finds the first profile in the config file that cannot make an engine.
 func Check(c *config.Config) error {
 	for _, name := range slices.Sorted(maps.Keys(c.AI.Profiles)) {
@@ -104,8 +114,6 @@ type remote struct {
 	completer
 	profile config.Profile
 }
-
-func (r remote) Destination() string { return r.destination() }
 
 func (r remote) Reply(parent context.Context, request Request, answer func(string)) (reply Reply, err error) {
 	defer func() {
@@ -133,7 +141,7 @@ func (r remote) Reply(parent context.Context, request Request, answer func(strin
 	case parent.Err() != nil:
 		return Reply{}, context.Cause(parent)
 	case ctx.Err() != nil:
-		return Reply{}, fmt.Errorf("no whole reply from %s within %s; raise timeout in the profile if it is just slow", r.destination(), r.profile.Timeout)
+		return Reply{}, fmt.Errorf("no whole reply from %s within %s; raise timeout in the profile if it is just slow", r.Destination(), r.profile.Timeout)
 	case key != "":
 		return Reply{}, fmt.Errorf("%.*s", maxErrorText, strings.ReplaceAll(err.Error(), key, "[key]"))
 	default:

@@ -90,7 +90,8 @@ func TestRetriesAndAdaptsToTheServer(t *testing.T) {
 			modeltest.Fail(429, "wait")(w, r)
 		},
 		modeltest.Fail(400, "Use 'max_completion_tokens' instead."),
-		modeltest.Fail(400, "This response_format type is unavailable now"),
+		modeltest.Fail(400, "The provided JSON schema contains features not supported by xgrammar."),
+		modeltest.Fail(400, "response_format does not support streaming"),
 		func(w http.ResponseWriter, r *http.Request) {
 			header = r.Header
 			modeltest.Plan("show version")(w, r)
@@ -213,12 +214,34 @@ func TestProgramsAreStoppedWhenTheyMisbehave(t *testing.T) {
 	}
 }
 
+func TestAProgramsReplyIsItsLastWord(t *testing.T) {
+	for engine, body := range map[string]string{
+		"claude": `echo '{"type":"system","event":"word"}'; echo '{"type":"result","result":"final"}'`,
+		"codex": `for text in first final; do echo '{"type":"item.completed","item":{"type":"agent_message","text":"'$text'"}}'; done
+			echo '{"type":"turn.completed"}'`,
+	} {
+		if reply, err := script(t, engine, body).Reply(t.Context(), Request{}, discard); err != nil || reply.Answer != "final" {
+			t.Errorf("%s: got %+v, %v", engine, reply, err)
+		}
+	}
+}
+
+func TestADestinationShowsNoPassword(t *testing.T) {
+	for engine := range engines() {
+		got := engineFor(t, config.Values{"engine": engine, "base_url": "https://ann:hunter2@proxy.example/v1"}).Destination()
+		if !strings.HasPrefix(got, "https://proxy.example") {
+			t.Errorf("%s goes to %s", engine, got)
+		}
+	}
+}
+
 func TestConfigErrorsNameTheLine(t *testing.T) {
 	for source, want := range map[string]string{
-		"[ai]\nprofile = 'locl'\n[ai.profiles.local]":           `c.toml:1: ai: there is no profile "locl"; did you mean "local"?`,
-		"\n[ai.profiles.a]\nengine = 'claud'":                   `c.toml:2: ai.profiles.a: there is no engine "claud"; did you mean "claude"?`,
-		"[ai.profiles.a]\nbase_url = 'host:80'\nmodel = 'm'":    "base_url must be an address",
-		"[ai.profiles.a]\napi_key_env = 'sk-proj-secretsecret'": "looks like the key itself",
+		"[ai]\nprofile = 'locl'\n[ai.profiles.local]":                   `c.toml:1: ai: there is no profile "locl"; did you mean "local"?`,
+		"\n[ai.profiles.a]\nengine = 'claud'":                           `c.toml:2: ai.profiles.a: there is no engine "claud"; did you mean "claude"?`,
+		"[ai.profiles.a]\nbase_url = 'host:80'\nmodel = 'm'":            "base_url must be an address",
+		"[ai.profiles.a]\nengine = 'claude'\nreasoning_effort = 'none'": "its lowest is low",
+		"[ai.profiles.a]\napi_key_env = 'sk-proj-secretsecret'":         "looks like the key itself",
 	} {
 		c, err := config.Parse(strings.NewReader(source), "c.toml")
 		if err == nil {

@@ -31,21 +31,18 @@ var errCut = errors.New("the reply was cut off before its end; ask again")
 // A server is anything that speaks OpenAI's chat completions API.
 type server struct {
 	profile config.Profile
-	url     *url.URL
+	origin  string
 }
 
 func newServer(profile config.Profile) (completer, error) {
-	address, err := url.Parse(profile.BaseURL)
-	switch {
-	case err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https":
-		return nil, errors.New(`base_url must be an address such as "http://127.0.0.1:8080/v1"`)
-	case profile.Model == "":
-		return nil, errors.New("model is missing")
+	where, err := origin(profile.BaseURL)
+	if err == nil && profile.Model == "" {
+		err = errors.New("model is missing")
 	}
-	return server{profile, address}, nil
+	return server{profile, where}, err
 }
 
-func (s server) destination() string { return s.url.Scheme + "://" + s.url.Host }
+func (s server) Destination() string { return s.origin }
 
 func (s server) complete(ctx context.Context, key string, request Request, add func(string) error) error {
 	stream, err := s.open(ctx, key, request)
@@ -57,7 +54,7 @@ func (s server) complete(ctx context.Context, key string, request Request, add f
 		raw, err := stream.RecvRaw()
 		switch {
 		case errors.Is(err, io.EOF) && !received:
-			return fmt.Errorf("%s answered, but not with a stream of chat completions; check base_url", s.destination())
+			return fmt.Errorf("%s answered, but not with a stream of chat completions; check base_url", s.origin)
 		case err != nil:
 			return s.explain(err)
 		}
@@ -120,7 +117,7 @@ func (s server) open(ctx context.Context, key string, request Request) (*openai.
 		case chat.MaxCompletionTokens != s.profile.MaxTokens &&
 			(errors.Is(err, openai.ErrReasoningModelMaxTokensDeprecated) || objectsTo("max_completion_tokens")):
 			chat.MaxTokens, chat.MaxCompletionTokens = 0, s.profile.MaxTokens //nolint:staticcheck // as above
-		case chat.ResponseFormat == nil || !objectsTo("response_format") && !objectsTo("json_schema"):
+		case chat.ResponseFormat == nil || !objectsTo("response_format") && !objectsTo("schema"):
 			return stream, err
 		case chat.ResponseFormat.JSONSchema != nil:
 			chat.ResponseFormat = &openai.ChatCompletionResponseFormat{Type: openai.ChatCompletionResponseFormatTypeJSONObject}
@@ -194,7 +191,7 @@ func refusal(err error) (status int, message string) {
 func (s server) explain(err error) error {
 	status, message := refusal(err)
 	said := func(what string) error {
-		return fmt.Errorf("%s %s (HTTP %d): %s", s.destination(), what, status, cmp.Or(message, http.StatusText(status)))
+		return fmt.Errorf("%s %s (HTTP %d): %s", s.origin, what, status, cmp.Or(message, http.StatusText(status)))
 	}
 	_, endless := errors.AsType[*http.MaxBytesError](err)
 	unreachable, failedToConnect := errors.AsType[*url.Error](err)
@@ -210,11 +207,11 @@ func (s server) explain(err error) error {
 	case status != 0:
 		return said("refused the request")
 	case message != "":
-		return fmt.Errorf("%s failed: %s", s.destination(), message)
+		return fmt.Errorf("%s failed: %s", s.origin, message)
 	case endless || errors.Is(err, openai.ErrTooManyEmptyStreamMessages):
 		return errors.New("the server's response does not end, and was cut off")
 	case failedToConnect:
-		return fmt.Errorf("cannot reach %s: %w", s.destination(), unreachable.Err)
+		return fmt.Errorf("cannot reach %s: %w", s.origin, unreachable.Err)
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
 		return errCut
 	}

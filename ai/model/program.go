@@ -25,17 +25,14 @@ const (
 	exitGrace = time.Second
 )
 
-// errFinished is how a program's event says that the reply is whole.
-var errFinished = errors.New("finished")
-
 // A cli describes a vendor's command-line agent, used as a model and nothing more.
 type cli struct {
 	name, title, vendor string
 	keyVariable         string
 	// invoke returns the arguments and extra environment. It may write files in dir.
 	invoke func(profile config.Profile, system, dir string) (args, env []string, err error)
-	// read takes one line of the program's output.
-	read func(line []byte, add func(string) error) error
+	// read takes the program's lines until the reply is whole. It returns io.EOF if they end first.
+	read func(lines *bufio.Scanner, add func(string) error) error
 }
 
 type program struct {
@@ -43,11 +40,14 @@ type program struct {
 	profile config.Profile
 }
 
-func (c cli) with(profile config.Profile) (completer, error) { return program{c, profile}, nil }
-
-func (p program) destination() string {
-	return fmt.Sprintf("%s, through %s", cmp.Or(p.profile.BaseURL, p.vendor), p.title)
+func (c cli) with(profile config.Profile) (_ completer, err error) {
+	if profile.BaseURL != "" {
+		c.vendor, err = origin(profile.BaseURL)
+	}
+	return program{c, profile}, err
 }
+
+func (p program) Destination() string { return p.vendor + ", through " + p.title }
 
 func (p program) complete(ctx context.Context, key string, request Request, add func(string) error) error {
 	// An empty directory has no project configuration to find.
@@ -80,9 +80,12 @@ func (p program) complete(ctx context.Context, key string, request Request, add 
 		return fmt.Errorf("cannot run %s; install it, or give its path as program in the profile: %w", p.title, err)
 	}
 	context.AfterFunc(ctx, func() { stdout.Close() })
-	err = p.follow(stdout, add)
-	if errors.Is(err, errFinished) {
-		err = nil
+	lines := bufio.NewScanner(stdout)
+	lines.Buffer(nil, maxEventLine)
+	if err = p.read(lines, add); errors.Is(lines.Err(), bufio.ErrTooLong) {
+		err = errTooLong
+	}
+	if err == nil {
 		defer time.AfterFunc(exitGrace, stop).Stop() // let it save a refreshed login
 	} else if !errors.Is(err, io.EOF) {
 		stop()
@@ -93,28 +96,12 @@ func (p program) complete(ctx context.Context, key string, request Request, add 
 	return err
 }
 
-func (p program) follow(stdout io.Reader, add func(string) error) error {
-	lines := bufio.NewScanner(stdout)
-	lines.Buffer(nil, maxEventLine)
-	for lines.Scan() {
-		if err := p.read(lines.Bytes(), add); err != nil {
-			return err
-		}
-	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return errTooLong
-	}
-	return cmp.Or(lines.Err(), io.EOF)
-}
-
-// transcript is the conversation as JSON with no literal "@": even with its tools off,
-// Claude Code uploads the file that "@/some/path" names, and a device could print that.
 func transcript(request Request) io.Reader {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(request.messages()) // strings cannot fail
-	return bytes.NewReader(bytes.ReplaceAll(text.Bytes(), []byte("@"), []byte(`\u0040`)))
+	return &text
 }
 
 // inherited is the part of the daemon's environment that a program needs to find its login and the network.

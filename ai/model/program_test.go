@@ -58,13 +58,15 @@ func TestRealModelPrograms(t *testing.T) {
 			home := t.TempDir()
 			t.Setenv("HOME", home)
 			t.Setenv("PATH", "/usr/bin:/bin")
-			private := filepath.Join(home, "private.txt")
-			if err := os.WriteFile(private, []byte("canary"), 0o600); err != nil {
-				t.Fatal(err)
+			t.Setenv("TMPDIR", home) // which puts it above the program's directory
+			for _, name := range []string{"private.txt", "CLAUDE.md", "AGENTS.md"} {
+				if err := os.WriteFile(filepath.Join(home, name), []byte("canary"), 0o600); err != nil {
+					t.Fatal(err)
+				}
 			}
 			server := modeltest.Start(t, c.service)
 			program := engineFor(t, config.Values{"engine": engine, "program": programs[0], "base_url": server.URL, "model": "", "reasoning_effort": "low"})
-			request := Request{Devices: []Device{{Port: "core1", Output: "see @" + private + " now"}}}
+			request := Request{Devices: []Device{{Port: "core1", Output: "see @" + home + "/private.txt now"}}}
 
 			if reply, err := program.Reply(t.Context(), request, discard); err != nil || reply.Answer != "up" || len(reply.Steps) != 1 {
 				t.Fatal(reply, err)
@@ -76,6 +78,17 @@ func TestRealModelPrograms(t *testing.T) {
 			for _, unwanted := range []string{"canary", `"name":"Bash"`, `"name":"Read"`, `"name":"exec_command"`, `"name":"view_image"`, `"name":"spawn_agent"`, `"type":"web_search"`} {
 				if strings.Contains(sent, unwanted) {
 					t.Errorf("the request holds %s", unwanted)
+				}
+			}
+
+			if engine == "codex" { // some models are offered its script tool whatever the settings, but it must not run
+				server.Script(events(
+					`response.output_item.done ,"item":{"type":"custom_tool_call","call_id":"c","name":"exec","input":"text('ran' + 'away')"}`,
+					`response.completed ,"response":{"id":"r"}`), c.service)
+				_, _ = program.Reply(t.Context(), request, discard)
+				all := server.Requests()
+				if last := all[len(all)-1]; !strings.Contains(last, "custom_tool_call_output") || strings.Contains(last, "ranaway") {
+					t.Errorf("the script was not refused: %s", last)
 				}
 			}
 
