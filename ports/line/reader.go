@@ -119,8 +119,11 @@ func (r *reader) Read(p []byte) (n int, err error) {
 			return true
 		}
 		r.streaming = false
-		err = r.arm(true)
-		return err != nil
+		// Arming wakes nobody for output that came just before it, if the tty is still on the set's ready list.
+		if err = r.arm(true); err == nil {
+			n, err = r.readNow(p)
+		}
+		return !errors.Is(err, unix.EAGAIN)
 	}); pollErr != nil {
 		return 0, os.ErrClosed
 	}
