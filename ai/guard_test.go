@@ -232,8 +232,12 @@ func TestAnAgentSeesOnlyItsOwnProposalsAndNoSecrets(t *testing.T) {
 	b.has(b.guard.Inbox(annsAgent), "!"+hers.ID)
 	b.has(b.guard.Cancel(annsAgent, hers.ID), "no proposal")
 	id := must(b.guard.Stage(annsAgent, b.port, draft(guard.Balanced, "show running-config"))).ID
-	b.has(b.ended(annsAgent, id).Steps[0].Output, "snmp-server community <redacted-", "!hunter2")
+	b.has(b.ended(annsAgent, id).Steps[0].Output, b.observer.Redact.Text("snmp-server community hunter2 RO"), "!hunter2")
 	b.has(b.ended(ann, id).Steps[0].Output, "hunter2")
+
+	b.device.change(func() { b.device.answer = func(string) string { return "ann pppd hunter2 *" } })
+	id = must(b.guard.Stage(annsAgent, b.port, draft(guard.Balanced, "more flash:chap-secrets"))).ID
+	b.has(b.ended(annsAgent, id).Steps[0].Output, "ann pppd <redacted-", "!chap")
 }
 
 func TestLinesThatCouldRevealASecret(t *testing.T) {

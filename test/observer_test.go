@@ -116,6 +116,7 @@ func TestObserverSendsOnlyWhatItMay(t *testing.T) {
 	r, core1 := observed(t, profile(model.URL)+eve, map[string]string{"ports.agg1": "models = false"})
 	r.Fails("eve", "ask core1 why? --accept-notice", 1, "no port")
 	r.Fails("bob", "ask core1,agg1 why? --accept-notice", 1, "agg1 is closed to models")
+	wantIn(t, r.Run("bob", "ask agg1").Stderr, "so the built-in rules answer")
 	r.Fails("bob", "ask core1 why? --model other", 1, "no profile")
 	wantEqual(t, len(model.Requests()), 0)
 

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -253,7 +254,9 @@ func (g *Guard) Follow(party Party, id string) (Proposal, <-chan struct{}, error
 		// Not the commands: they are the party's own, and their placeholders would confirm a guess.
 		proposal.Error, proposal.Question = g.options.Redact.Text(proposal.Error), g.options.Redact.Text(proposal.Question)
 		for i, step := range proposal.Steps {
-			proposal.Steps[i].Output = g.options.Redact.Text(step.Output)
+			// Some secrets are known only by the command that printed them, and others only at the start of a text.
+			echoed := g.options.Redact.Text(step.Command + "\n" + g.options.Redact.Text(step.Output))
+			_, proposal.Steps[i].Output, _ = strings.Cut(echoed, "\n")
 		}
 	}
 	return proposal, changed, nil

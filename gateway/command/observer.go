@@ -99,6 +99,9 @@ func (a *ask) put(c *Call, scope ai.Scope) (ai.Reply, error) {
 	if err != nil {
 		return ai.Reply{}, err
 	}
+	if engine.Closed != "" && a.Question == "" {
+		c.Say("%s is closed to models, so the built-in rules answer", engine.Closed)
+	}
 	if engine.NeedsNotice {
 		if c.Say("%s", engine.Notice()); !a.AcceptNotice && (c.Terminal == nil || c.Confirm("Send them?") != nil) {
 			return ai.Reply{}, fmt.Errorf("%w: ask again with --accept-notice", ai.ErrNotice)
