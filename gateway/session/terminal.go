@@ -13,10 +13,10 @@ import (
 	"consoled/ports/text"
 )
 
-// Limits of a terminal's window. A larger one is used in part.
+// Limits of the window that our screens draw in, since each cell costs memory. A larger one is used in part.
 const (
-	MaxColumns = 1000
-	MaxRows    = 1000
+	MaxColumns = 500
+	MaxRows    = 150
 )
 
 // A Terminal is a person's screen and keyboard. One pump reads the keyboard for the whole
