@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
@@ -78,19 +77,31 @@ func (r *redactText) Run(c *command.Call) error {
 	if err != nil {
 		return err
 	}
-	stream, in := redact.New(set, nil).Stream(), bufio.NewReaderSize(text.Decode(c.Stdin), maxRedactLine)
+	in := bufio.NewScanner(text.Decode(c.Stdin))
+	in.Buffer(nil, maxRedactLine)
+	in.Split(linesWithEnds)
 	c.JSON = false
 	return command.PrintEach(c, func(yield func(string, error) bool) {
-		for {
-			line, err := in.ReadSlice('\n')
-			if errors.Is(err, bufio.ErrBufferFull) {
-				err = fmt.Errorf("a line is over %s, so this is not console text", config.Size(maxRedactLine))
-			}
-			if atEnd := errors.Is(err, io.EOF); !yield(string(line), map[bool]error{false: err}[atEnd]) || err != nil {
+		for in.Scan() {
+			if !yield(in.Text(), nil) {
 				return
 			}
 		}
-	}, true, stream.Line)
+		if err := in.Err(); errors.Is(err, bufio.ErrTooLong) {
+			yield("", fmt.Errorf("a line is over %s, so this is not console text", config.Size(maxRedactLine)))
+		} else if err != nil {
+			yield("", err)
+		}
+	}, true, redact.New(set, nil).Stream().Line)
+}
+
+// linesWithEnds is bufio.ScanLines for a copy, which must keep each line's end as it is.
+func linesWithEnds(data []byte, atEOF bool) (int, []byte, error) {
+	n, _, err := bufio.ScanLines(data, atEOF)
+	if n == 0 {
+		return 0, nil, err
+	}
+	return n, data[:n], err
 }
 
 type annotate struct{ PlatformFlag }
