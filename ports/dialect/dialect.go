@@ -34,7 +34,8 @@ type Dialect struct {
 	Prompts    Prompts           `toml:"prompts"`
 	History    History           `toml:"history"`
 	Events     Events            `toml:"events"`
-	Advice     map[string]Advice `toml:"advice"` // by event kind
+	Wordings   Events            `toml:"wordings"` // for log messages that no platform lists
+	Advice     map[string]Advice `toml:"advice"`   // by event kind
 	Catches    []Catch           `toml:"catch"`
 	Blocks     []Block           `toml:"block"`
 	Probes     Probes            `toml:"probes"`

@@ -15,6 +15,7 @@ const (
 	Prompt    Role = iota // the device waits in the rule's State
 	Countdown             // a key would stop the boot
 	Event                 // something of the rule's Kind happened; an empty Kind marks a look-alike
+	Wording               // the same, but only if the line is a log message
 	Signature             // only this platform prints it
 	Recital               // old lines follow
 	Log                   // the device printed it unasked
@@ -59,6 +60,18 @@ func (l *ruleList) add(meaning Rule, patterns ...*Pattern) {
 	}
 }
 
+func (l *ruleList) addEvents(role Role, e *Events) {
+	l.add(Rule{Role: role}, e.None...)
+	l.add(Rule{Role: role, Kind: event.NeighborDown}, e.Neighbor...)
+	l.add(Rule{Role: role, Kind: event.LinkDown}, e.Link...)
+	l.add(Rule{Role: role, Kind: event.ConfigChange}, e.ConfigChange...)
+	l.add(Rule{Role: role, Kind: event.LoginFailure}, e.LoginFailure...)
+	l.add(Rule{Role: role, Kind: event.Crash}, e.Crash...)
+	l.add(Rule{Role: role, Kind: event.Reboot}, e.Reboot...)
+	l.add(Rule{Role: role, Kind: event.Hardware}, e.Hardware...)
+	l.add(Rule{Role: role, Kind: event.CommandError}, e.CommandError...)
+}
+
 func (d *Dialect) lineRules() []Rule {
 	var l ruleList
 	l.add(Rule{Role: Prompt, State: Output}, d.Prompts.Output...)
@@ -77,15 +90,8 @@ func (d *Dialect) lineRules() []Rule {
 	l.add(Rule{Role: Prompt, State: Bootloader}, d.Prompts.Bootloader...)
 	l.add(Rule{Role: Prompt, State: Exec}, d.Prompts.Exec...)
 	l.add(Rule{Role: Prompt, State: Config}, d.Prompts.Config...)
-	l.add(Rule{Role: Event}, d.Events.None...)
-	l.add(Rule{Role: Event, Kind: event.NeighborDown}, d.Events.Neighbor...)
-	l.add(Rule{Role: Event, Kind: event.LinkDown}, d.Events.Link...)
-	l.add(Rule{Role: Event, Kind: event.ConfigChange}, d.Events.ConfigChange...)
-	l.add(Rule{Role: Event, Kind: event.LoginFailure}, d.Events.LoginFailure...)
-	l.add(Rule{Role: Event, Kind: event.Crash}, d.Events.Crash...)
-	l.add(Rule{Role: Event, Kind: event.Reboot}, d.Events.Reboot...)
-	l.add(Rule{Role: Event, Kind: event.Hardware}, d.Events.Hardware...)
-	l.add(Rule{Role: Event, Kind: event.CommandError}, d.Events.CommandError...)
+	l.addEvents(Event, &d.Events)
+	l.addEvents(Wording, &d.Wordings)
 	l.add(Rule{Role: Signature}, d.Signatures...)
 	l.add(Rule{Role: Recital}, d.History.Headers...)
 	return l.rules

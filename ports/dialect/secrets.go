@@ -26,7 +26,7 @@ type SecretSection struct {
 }
 
 // SecretPattern parses a pattern of c, which may use c's terms and the common ones.
-// Each group is a secret; one named "word" is a secret unless it is an ordinary word.
+// Each group is a secret, but "word" not if it is an ordinary word, and "generated" only if it looks random.
 func (s *Set) SecretPattern(c *Secrets, source string) (*Pattern, error) {
 	const (
 		value      = `"(?:[^"\\]|\\.)*"?|'[^']*'|\S+`

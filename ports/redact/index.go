@@ -61,7 +61,7 @@ func (x *index) secrets(p *dialect.Pattern, folded []byte) (spans []span) {
 			at, quoted := bare(string(folded[match[2*group]:match[2*group+1]]), match[2*group])
 			value := string(folded[at.from:at.to])
 			if !onlyPlaceholders(value) && !strings.HasPrefix(value, "-----") &&
-				(name != "word" || !x.harmless(value, quoted, folded)) {
+				(name != "word" || !x.harmless(value, quoted, folded)) && (name != "generated" || generated(value)) {
 				spans = append(spans, at)
 			}
 		}
@@ -101,4 +101,17 @@ func (x *index) harmless(value string, quoted bool, folded []byte) bool {
 	}
 	return !strings.ContainsFunc(word, func(r rune) bool { return !unicode.IsLetter(r) }) &&
 		slices.ContainsFunc(x.prose, func(p *dialect.Pattern) bool { return p.Regexp().Match(folded) })
+}
+
+// generated tells a hash or a random token from a name, in which letters and digits seldom alternate.
+func generated(value string) bool {
+	const minChanges = 4
+	changes := 0
+	for i := 1; i < len(value); i++ {
+		a, b := rune(value[i-1]), rune(value[i])
+		if unicode.IsDigit(a) && unicode.IsLetter(b) || unicode.IsLetter(a) && unicode.IsDigit(b) {
+			changes++
+		}
+	}
+	return changes >= minChanges
 }

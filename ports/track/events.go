@@ -43,9 +43,18 @@ func (t *Tracker) read(line []byte) {
 	// A log line under a pager's prompt is new: the pager would have rubbed its prompt out first.
 	old := t.reciting && (!t.waiting || t.last.state != dialect.Pager)
 	recognised := old
+	var asked, isLog bool
+	logged := func() bool {
+		if !asked {
+			asked, isLog = true, t.hasLog(head)
+		}
+		return isLog
+	}
 	for _, i := range t.candidates {
 		switch rule := &rules[i]; {
 		case rule.Role == dialect.Event && !t.told && t.heeds(rule, old):
+			t.told = t.tell(rule, head)
+		case rule.Role == dialect.Wording && !t.told && !old && logged():
 			t.told = t.tell(rule, head)
 		case rule.Role == dialect.Signature && !recognised:
 			recognised = t.recognise(rule, head)

@@ -58,7 +58,7 @@ func (r reader) command(words []word) (got reading, wrapper bool) {
 func (r reader) guess(command []word) reading {
 	var words []word
 	for _, w := range command {
-		for text := range strings.FieldsFuncSeq(w.text, func(c rune) bool { return strings.ContainsRune(" ;&|()`'\",=", c) }) {
+		for text := range strings.FieldsFuncSeq(strings.ToLower(w.text), func(c rune) bool { return strings.ContainsRune(" ;&|()`'\",=", c) }) {
 			words = append(words, word{text: text})
 		}
 	}
