@@ -27,8 +27,6 @@ type channel struct {
 
 const maxEnv = 64
 
-var errInterrupted = errors.New("interrupted")
-
 func (c *conn) serveSession(request ssh.NewChannel) {
 	accepted, requests, err := request.Accept()
 	if err != nil {
@@ -65,7 +63,7 @@ func (ch *channel) handle(r *ssh.Request) (ok bool, program func(*command.Call) 
 	case r.Type == "break": // RFC 4335; the length is the line's own
 		return ch.session.Break(), nil
 	case r.Type == "signal":
-		ch.session.End(errInterrupted)
+		ch.session.Interrupt()
 	case ch.started:
 		return false, nil
 	case is("pty-req", &pty) && ch.terminal == nil:
@@ -88,7 +86,6 @@ func (ch *channel) shell(call *command.Call) error {
 	case ch.conn.target != "":
 		return ch.conn.server.commands.Execute(call, command.Words("attach", "--", ch.conn.target))
 	case call.Terminal != nil && !call.IsAgent():
-		call.Terminal.OnInterrupt(nil)
 		return menu.Run(call.Session, call.Terminal)
 	default:
 		call.Say("the menu needs a terminal; log in as %s:PORT for a pipe to a port, or run `help`", call.User)
@@ -113,7 +110,6 @@ func (ch *channel) run(program func(*command.Call) error) {
 	call := &command.Call{Session: s, Stdin: ch.stdin(), Stdout: ch, Stderr: ch.Stderr()}
 	if t := ch.terminal; t != nil {
 		call.Terminal, call.Stdin, call.Stdout, call.Stderr = t, t.Lines(s.Context()), session.CRLF{Writer: t}, session.CRLF{Writer: t}
-		t.OnInterrupt(func() { s.End(errInterrupted) })
 	}
 	err := context.Canceled // stands after a panic
 	func() {

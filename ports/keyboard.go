@@ -220,17 +220,17 @@ func (c *Client) Send(ctx context.Context, data []byte) error {
 	return nil
 }
 
-// Drain waits until what was sent has left the machine.
+// Drain waits until what was sent has left the machine. If ctx ends first, the rest never does.
 func (c *Client) Drain(ctx context.Context) error {
 	for {
-		serial, err := c.Serial()
-		if err != nil || serial.Health().Unsent == 0 {
+		serial, err := c.port.Serial()
+		if err != nil || !c.Holding() || serial.Health().Unsent == 0 {
 			return nil
 		}
 		select {
 		case <-time.After(10 * time.Millisecond): // tcdrain cannot be interrupted
 		case <-ctx.Done():
-			return context.Cause(ctx)
+			return errors.Join(context.Cause(ctx), serial.Discard())
 		}
 	}
 }
@@ -247,21 +247,39 @@ func (c *Client) Serial() (line.Serial, error) {
 }
 
 // Break sends a BREAK, and notes it in the recording and the audit trail.
-func (c *Client) Break(context.Context) error {
+func (c *Client) Break(ctx context.Context) error {
+	if err := c.sendBreak(ctx); err != nil {
+		return fmt.Errorf("BREAK was not sent: %w", err)
+	}
 	p := c.port
+	p.recording.Mark(record.MarkBreak, c.String()+" sent BREAK")
+	p.m.Audit.Record(c.Actor, "break", p.Name(), c.Doing)
+	return nil
+}
+
+// sendBreak first makes sure that nothing is stuck in the way. The kernel would wait behind that
+// without limit, and then halt a device long after anyone asked.
+func (c *Client) sendBreak(ctx context.Context) error {
+	const patience = 5 * time.Second // the kernel's queue at 9600 baud
+	p := c.port
+	if serial, err := c.Serial(); err == nil && p.Settings().Flow == "rtscts" {
+		if modem := serial.Health().Modem; modem != nil && !modem.CTS { // an adapter's own queue cannot be seen
+			return errors.New("flow is rtscts and CTS is low: set flow to none first")
+		}
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("the input before it would not go out, and has been dropped: try again"))
+	defer cancel()
+	if err := c.Drain(ctx); err != nil {
+		return err
+	}
 	p.mu.Lock()
 	l, err := c.lineLocked()
 	if err == nil {
 		p.epoch++
 	}
 	p.mu.Unlock()
-	if err == nil {
-		err = l.Break()
-	}
 	if err != nil {
-		return fmt.Errorf("BREAK was not sent: %w", err)
+		return err
 	}
-	p.recording.Mark(record.MarkBreak, c.String()+" sent BREAK")
-	p.m.Audit.Record(c.Actor, "break", p.Name(), c.Doing)
-	return nil
+	return l.Break()
 }

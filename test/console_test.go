@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -96,9 +97,39 @@ func TestConserversEscape(t *testing.T) {
 	t.Parallel()
 	r := rig.Start(t, rig.Options{Wires: []string{"sw1"}, Tables: map[string]string{"ssh": `escape = "ctrl-e c"`}})
 	c := r.Attach("ann:sw1")
-	c.Send("\x14\x05x\x05c.")
+	const keys = "\x14\x05x\x05\x1b[Dmore\x05é"
+	c.Send(keys + "\x05c.")
 	wantEqual(t, c.Wait().Status, 0)
-	r.Wire("sw1").Expect("\x14\x05x")
+	r.Wire("sw1").Expect(keys)
+}
+
+func TestATerminalFedFromAFileStaysForTheAnswer(t *testing.T) {
+	r, wire := oneWire(t)
+	rig.Eventually(t, "an answer comes in time", func() bool { // on a busy machine, not every one does
+		c := r.Terminal("ann:sw1", "")
+		c.Send("\x03ask")
+		c.Stdin.Close()
+		wire.Expect("\x03ask")
+		time.Sleep(100 * time.Millisecond) // the device thinks
+		wire.Print("answer")
+		result := c.Wait()
+		wantEqual(t, result.Status, 0)
+		return strings.Contains(result.Stdout, "answer")
+	})
+}
+
+func TestLinesTypedAtATerminalArriveWholeOrNotAtAll(t *testing.T) {
+	r, wire := oneWire(t)
+	for _, step := range [][2]string{
+		{"lost\r\x1b[A", "cancelled"}, {"lost\r\x03", "interrupted"}, {"a\r\nb\x04", "sent to sw1: 2"}, {"c\n\nd", "sent to sw1: 3"},
+	} {
+		c := r.Terminal("ann", "send sw1 --no-verify")
+		c.Expect("Ctrl-D")
+		c.Send(step[0])
+		c.Stdin.Close()
+		wantIn(t, c.Wait().Stdout, step[1])
+	}
+	wantEqual(t, wire.Expect("d\r"), "a\rb\rc\r\r")
 }
 
 func TestOneKeyboardAndADeliberateTakeover(t *testing.T) {
@@ -202,6 +233,12 @@ type uart struct {
 	breaks  atomic.Int32
 	noBreak atomic.Bool
 	hurried atomic.Bool
+	unsent  atomic.Int32 // held back by flow control
+}
+
+func (u *uart) Discard() error {
+	u.unsent.Store(0)
+	return nil
 }
 
 func (u *uart) Break() error {
@@ -215,7 +252,7 @@ func (u *uart) Break() error {
 func (u *uart) Hurry(on bool) { u.hurried.Store(on) }
 
 func (u *uart) Health() line.Health {
-	return line.Health{Modem: &line.Modem{}, Errors: &line.Errors{Framing: 7, Overrun: 2}}
+	return line.Health{Modem: &line.Modem{}, Errors: &line.Errors{Framing: 7, Overrun: 2}, Unsent: int(u.unsent.Load())}
 }
 
 func withUART(t *testing.T) (*rig.Rig, *uart) {
@@ -253,6 +290,23 @@ func TestEachWayToBreakSendsOneAndAWatcherNone(t *testing.T) {
 	ann.Expect("BREAK was not sent")
 	wantEqual(t, u.breaks.Load(), 3)
 	wantEqual(t, strings.Count(r.Must("ann", "audit"), " break "), 3)
+}
+
+func TestWhatFlowControlHoldsBackIsNeverSentLate(t *testing.T) {
+	r, u := withUART(t)
+	c := r.Attach("ann:sw1")
+	u.unsent.Store(7)
+	c.Send("\x14q")
+	c.Wait()
+	wantEqual(t, u.unsent.Load(), 0)
+
+	u.unsent.Store(7)
+	r.Fails("ann", "break sw1", 1, "would not go out")
+	r.Must("ann", "port set sw1 flow=rtscts")
+	r.Fails("ann", "break sw1", 1, "CTS is low")
+	wantEqual(t, u.breaks.Load(), 0)
+	r.Must("ann", "port set sw1 flow=none")
+	r.Must("ann", "break sw1")
 }
 
 func TestLatencyIsLowOnlyWhileSomeoneHoldsTheKeyboard(t *testing.T) {

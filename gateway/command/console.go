@@ -12,7 +12,7 @@ func consoleCommands() Table {
 	return Table{
 		{
 			Name: "attach", Summary: "Attach to a port. With no terminal it is an 8-bit clean pipe.",
-			Examples: []string{"core1", "core1 --watch"}, Need: session.Watch, New: Of[attach],
+			Examples: []string{"core1", "core1 --watch"}, Need: session.Watch, AllKeys: true, New: Of[attach],
 		},
 		{Name: "who", Summary: "List who is on each port.", Examples: []string{"", "core1"}, Need: session.Read, New: Of[who]},
 		{
@@ -49,7 +49,6 @@ func (a *attach) Run(c *Call) error {
 		return pipe.Run(c.Stdin, c.Stdout)
 	}
 
-	c.Terminal.OnInterrupt(nil)
 	console, err := c.OpenConsole(p, claim)
 	if err != nil {
 		return err

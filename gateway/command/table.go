@@ -23,6 +23,7 @@ type Command struct {
 	Examples []string      // without the name
 	Need     session.Right // empty for a command that needs no daemon
 	Audited  bool          // each run is an entry of the audit trail
+	AllKeys  bool          // Ctrl-C at a terminal is a key for the command, and does not end it
 	// New returns a struct whose kong tags give the flags and arguments. A last argument with the
 	// tag phrase takes the rest of the line, since ssh drops the quotes around it.
 	// A flag with the tag people is of no use to an agent, so MCP does not offer it.
@@ -107,6 +108,9 @@ func (t Table) Execute(c *Call, words []Word) error {
 	}
 	if err := cmp.Or(c.admit(command), err); err != nil {
 		return err
+	}
+	if c.Terminal != nil && !command.AllKeys {
+		c.Terminal.OnInterrupt(c.Interrupt)
 	}
 	c.JSON, c.Detail = c.JSON || asJSON, strings.Join(texts(words), " ")
 	if err = runner.Run(c); command.Audited {

@@ -113,14 +113,22 @@ func (s *Session) OpenConsole(p *ports.Port, claim Claim) (*Console, error) {
 
 // Close leaves the port. Keys that a device takes promptly still reach it; the rest never do.
 func (c *Console) Close() {
-	c.queue.close()
-	select {
-	case <-c.sent:
-	case <-time.After(250 * time.Millisecond):
-	}
+	prompt, cancel := context.WithTimeout(context.Background(), 250*time.Millisecond)
+	defer cancel()
+	c.finishInput(prompt)
 	c.Client.Close()
 	c.queue.discard()
 	<-c.sent
+}
+
+// finishInput takes no more keys, and waits until those typed have gone out or ctx ends.
+func (c *Console) finishInput(ctx context.Context) {
+	c.queue.close()
+	select {
+	case <-c.sent:
+	case <-ctx.Done():
+	}
+	_ = c.Client.Drain(ctx) // it drops the rest
 }
 
 // Escape is the keys that start a console command for this user.
@@ -207,31 +215,29 @@ func (c *Console) Run(ctx context.Context, t *Terminal) (Exit, error) {
 		<-shown
 	}()
 	c.Client.Notify = t.Notify
+	screen := &outlet{to: t}
 	go func() {
 		defer close(shown)
 		defer c.Recover()
-		stop(c.show(ctx, t))
+		stop(c.show(ctx, screen))
 	}()
 
 	exit, err := c.readKeys(ctx, t)
-	if errors.Is(err, io.EOF) { // as with a pipe, what came before the end of the input still goes out
-		c.queue.close()
-		select {
-		case <-c.sent:
-		case <-ctx.Done():
-		}
+	if errors.Is(err, io.EOF) { // ssh -tt with its input from a file, which ends as a pipe does
+		c.finishInput(ctx)
+		screen.linger(ctx)
 		return Left, nil
 	}
 	return exit, err
 }
 
-func (c *Console) show(ctx context.Context, t *Terminal) error {
+func (c *Console) show(ctx context.Context, t io.Writer) error {
 	for ctx.Err() == nil {
 		data, err := c.Client.Next(ctx)
 		if err != nil {
 			return err
 		}
-		var screen io.Writer = t
+		screen := t
 		if c.Client.Port().Settings().Newline == "crlf" {
 			screen = CRLF{t}
 		}

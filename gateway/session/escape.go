@@ -54,16 +54,17 @@ func (c *Console) readKeys(ctx context.Context, t *Terminal) (Exit, error) {
 			continue
 		}
 		t.Unread(after)
-		key, err := t.key(ctx)
-		if len(escape) > 1 && err == nil {
-			if key != escape[1] {
+		if len(escape) > 1 {
+			if keys, err = t.Keys(ctx); err != nil {
+				return Left, err
+			}
+			keys, found = bytes.CutPrefix(keys, escape[1:])
+			if t.Unread(keys); !found {
 				c.Type(escape[:1])
-				t.Unread([]byte{key})
 				continue
 			}
-			key, err = t.key(ctx)
 		}
-		switch {
+		switch key, err := t.key(ctx); {
 		case err != nil:
 			return Left, err
 		case key == escape[0]:
@@ -90,6 +91,7 @@ func (t *Terminal) key(ctx context.Context) (byte, error) {
 
 // Obey does what a key means after the escape, and tells t of the outcome.
 func (c *Console) Obey(ctx context.Context, t *Terminal, key byte) Exit {
+	c.queue.settle()
 	for _, k := range escapeKeys() {
 		if !strings.Contains(k.keys, strings.ToLower(string(key))) {
 			continue
@@ -121,7 +123,6 @@ func (c *Console) help(_ context.Context, t *Terminal) error {
 }
 
 func (c *Console) sendBreak(context.Context, *Terminal) error {
-	c.queue.settle()
 	c.Break()
 	return nil
 }

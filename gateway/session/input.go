@@ -122,7 +122,7 @@ func (q *queue) discardLocked() {
 	q.keys, q.abort = nil, nil
 }
 
-// settle gives the keys typed so far a moment to go out, so that a BREAK does not overtake them.
+// settle gives the keys typed so far a moment to go out, so that a BREAK, a takeover or a new baud rate does not overtake them.
 func (q *queue) settle() {
 	for range 50 {
 		q.mu.Lock()

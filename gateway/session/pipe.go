@@ -10,12 +10,6 @@ import (
 	"consoled/ports"
 )
 
-// At the end of its input a pipe stays for the answer: until the device is quiet, but not for ever.
-const (
-	pipeQuiet  = 300 * time.Millisecond
-	pipeLinger = 5 * time.Second
-)
-
 // OpenPipe attaches the session to a port that it was granted, for a program: every byte passes
 // unchanged both ways, and notices go to notify. The client is the caller's to close.
 func (s *Session) OpenPipe(p *ports.Port, claim Claim, notify func(string)) (*Pipe, error) {
@@ -43,9 +37,7 @@ type Pipe struct {
 	Watching error
 
 	session *Session
-	endless bool         // it came to watch, so the end of its input means nothing
-	writing atomic.Bool  // output is on its way to the program
-	written atomic.Int64 // counts the writes that are through
+	endless bool // it came to watch, so the end of its input means nothing
 }
 
 // Await gets the keyboard, if the pipe does not have it, as soon as it is free but within patience.
@@ -75,20 +67,18 @@ func (p *Pipe) Await(patience time.Duration) error {
 func (p *Pipe) Run(in io.Reader, out io.Writer) error {
 	ctx, stop := context.WithCancelCause(p.session.ctx)
 	defer stop(nil)
+	output := &outlet{to: out}
 	go func() {
 		defer p.session.Recover()
 		if err := p.feed(ctx, in); !p.endless {
-			p.linger(ctx)
+			output.linger(ctx)
 			stop(err)
 		}
 	}()
 	for ctx.Err() == nil {
 		data, err := p.Next(ctx)
 		if err == nil {
-			p.writing.Store(true)
-			_, err = out.Write(data)
-			p.written.Add(1)
-			p.writing.Store(false)
+			_, err = output.Write(data)
 		}
 		if err != nil {
 			stop(err)
@@ -121,16 +111,32 @@ func (p *Pipe) feed(ctx context.Context, in io.Reader) (result error) {
 	return result
 }
 
-func (p *Pipe) linger(ctx context.Context) {
-	for left := pipeLinger; left > 0; {
-		before := p.written.Load()
+// An outlet carries a device's output to a client, and knows when that has stopped.
+type outlet struct {
+	to      io.Writer
+	writing atomic.Bool  // output is on its way to the client
+	written atomic.Int64 // counts the writes that are through
+}
+
+func (o *outlet) Write(p []byte) (int, error) {
+	o.writing.Store(true)
+	defer o.writing.Store(false)
+	defer o.written.Add(1)
+	return o.to.Write(p)
+}
+
+// linger waits for the answer to a client's last input: until the device is quiet, but not for ever.
+func (o *outlet) linger(ctx context.Context) {
+	const quiet, longest = 300 * time.Millisecond, 5 * time.Second
+	for left := longest; left > 0; {
+		before := o.written.Load()
 		select {
-		case <-time.After(pipeQuiet):
+		case <-time.After(quiet):
 		case <-ctx.Done():
 			return
 		}
-		if !p.writing.Load() {
-			if left -= pipeQuiet; p.written.Load() == before {
+		if !o.writing.Load() {
+			if left -= quiet; o.written.Load() == before {
 				return
 			}
 		}

@@ -108,6 +108,9 @@ func (s *Session) Context() context.Context { return s.ctx }
 // End ends the session and its children.
 func (s *Session) End(why error) { s.end(why) }
 
+// Interrupt is End at the user's own wish.
+func (s *Session) Interrupt() { s.end(errors.New("interrupted")) }
+
 // Close is End for a session whose work is done.
 func (s *Session) Close() { s.end(nil) }
 

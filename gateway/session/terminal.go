@@ -2,6 +2,7 @@ package session
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,7 +61,7 @@ func NewTerminal(ctx context.Context, kind string, keyboard io.Reader, screen io
 	return t
 }
 
-// OnInterrupt has Ctrl-C call interrupt. With nil, it is a key like any other.
+// OnInterrupt has Ctrl-C call interrupt. Until then it is a key like any other.
 func (t *Terminal) OnInterrupt(interrupt func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -141,26 +142,35 @@ const (
 // ReadLine asks for a line. Esc, Ctrl-C and Ctrl-D give context.Canceled.
 func (t *Terminal) ReadLine(ctx context.Context, prompt string) (string, error) {
 	fmt.Fprint(t, prompt)
+	line, last, err := t.edit(ctx)
+	if err == nil && last != '\n' {
+		err = context.Canceled
+	}
+	return string(line), err
+}
+
+// edit reads a line with echo, and returns the key that ended it: LF for any Enter, Esc, Ctrl-C or Ctrl-D.
+func (t *Terminal) edit(ctx context.Context) (line []byte, last byte, err error) {
 	defer fmt.Fprint(t, "\r\n")
-	var line []byte
 	for {
 		keys, err := t.Keys(ctx)
 		if err != nil {
-			return "", err
+			return line, 0, err
 		}
 		for i, key := range keys {
 			switch {
 			case key == '\r' || key == '\n':
-				t.Unread(bytes.TrimPrefix(keys[i+1:], []byte("\n")))
-				return string(line), nil
+				_, rest := cutLine(keys[i:])
+				t.Unread(rest)
+				return line, '\n', nil
 			case key == esc || key == ctrlC || key == ctrlD:
-				return "", context.Canceled
+				return line, key, nil
 			case (key == del || key == '\b') && len(line) > 0:
 				_, size := utf8.DecodeLastRune(line)
 				line = line[:len(line)-size]
 				fmt.Fprint(t, "\b \b")
 			case len(line) >= text.MaxLine:
-				return "", fmt.Errorf("a typed line is over %d bytes", text.MaxLine)
+				return nil, 0, fmt.Errorf("a typed line is over %d bytes", text.MaxLine)
 			case key >= ' ' && key != del || key == '\t':
 				line = append(line, key)
 				_, _ = t.Write([]byte{key}) // a dead screen ends the keys too
@@ -176,17 +186,23 @@ type lineReader struct {
 	ctx      context.Context
 	terminal *Terminal
 	line     bytes.Buffer
+	err      error // follows line
 }
 
 func (r *lineReader) Read(p []byte) (int, error) {
-	if r.line.Len() == 0 {
-		line, err := r.terminal.ReadLine(r.ctx, "")
-		if errors.Is(err, context.Canceled) {
-			return 0, io.EOF
-		} else if err != nil {
-			return 0, err
+	if r.line.Len() == 0 && r.err == nil {
+		switch line, last, err := r.terminal.edit(r.ctx); {
+		case last == '\n':
+			r.line.Write(append(line, last))
+		case last == ctrlD || errors.Is(err, io.EOF):
+			r.line.Write(line)
+			r.err = io.EOF
+		default: // half of what someone meant to give must not pass for all of it
+			r.err = cmp.Or(err, errors.New("the input was cancelled by Ctrl-C, Esc or a key such as an arrow"))
 		}
-		r.line.WriteString(line + "\n")
+	}
+	if r.line.Len() == 0 {
+		return 0, r.err
 	}
 	return r.line.Read(p)
 }

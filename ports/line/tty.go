@@ -27,7 +27,9 @@ type TTY struct {
 	*reader
 	latency string // sysfs file of an FTDI's latency timer
 
-	mu      sync.Mutex // keeps Close from freeing the library's descriptor during a call on it
+	// mu keeps Close from freeing the library's descriptor during a call on it, and
+	// Send from writing during a BREAK, which would swallow the bytes.
+	mu      sync.Mutex
 	library serial.Port
 }
 
@@ -155,11 +157,13 @@ func (t *TTY) call(use func(serial.Port) error) error {
 func (t *TTY) Send(ctx context.Context, p []byte) (sent int, err error) {
 	t.expectReply()
 	for sent < len(p) && err == nil {
+		t.mu.Lock()
 		err = t.Control(func(fd int) error {
 			n, err := unix.Write(fd, p[sent:])
 			sent += max(n, 0)
 			return err
 		})
+		t.mu.Unlock()
 		if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR) {
 			err = t.awaitRoom(ctx)
 		}
