@@ -70,10 +70,10 @@ func (s *Server) seat(c *conn, admin bool) error {
 func (s *Server) forget(c *conn) {
 	s.mu.Lock()
 	s.conns = slices.DeleteFunc(s.conns, func(other *conn) bool { return other == c })
-	failed := map[bool]string{false: c.refused}[c.loggedIn]
+	name, failed := c.refused, c.refused != "" && !c.loggedIn
 	s.mu.Unlock()
-	if failed != "" && s.failures.Allow() { // a scanner must not wear the card out
-		s.hub.Trail.Record(event.Actor{User: failed, From: c.from}, "login failed", "", "")
+	if failed && s.failures.Allow() { // a scanner must not wear the card out
+		s.hub.Trail.Record(event.Actor{User: name, From: c.from}, "login failed", "", "")
 	}
 }
 

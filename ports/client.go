@@ -100,6 +100,14 @@ func (p Presence) String() string {
 	return p.User
 }
 
+// Sentence says who this is, and whether they may type.
+func (p Presence) Sentence() string {
+	if p.Writing {
+		return p.String() + " has the keyboard"
+	}
+	return p.String() + " watches"
+}
+
 // Port is the port that the client is on.
 func (c *Client) Port() *Port { return c.port }
 

@@ -91,7 +91,7 @@ func (r *registry) assign(cfg *config.Config, plugged []discover.Plugged) map[*e
 	plugged = slices.Clone(plugged)
 	discover.Identify(plugged, known)
 
-	targets, owners := map[*entry]target{}, map[string]string{}
+	targets, owned := map[*entry]target{}, map[string]bool{}
 	for _, name := range cfg.PortNames() {
 		settings := cfg.Ports[name]
 		e := r.configured(cfg, name, plugged, targets)
@@ -99,10 +99,10 @@ func (r *registry) assign(cfg *config.Config, plugged []discover.Plugged) map[*e
 		if !settings.Remote() {
 			t = e.resolve(plugged)
 		}
-		if owner, taken := owners[t.node]; taken && t.node != "" {
-			t = target{refusal: fmt.Sprintf("%s is already the port %s: remove one of the two from the config file", t.node, owner)}
+		if owned[t.node] { // by a port whose name is not for everyone who may see this one
+			t = target{refusal: t.node + " is already another port's device: remove one of the two from the config file"}
 		}
-		targets[e], owners[t.node] = t, name
+		targets[e], owned[t.node] = t, t.node != ""
 	}
 	configured := registry(slices.Collect(maps.Keys(targets)))
 	for _, e := range *r {
@@ -121,12 +121,15 @@ func (r *registry) assign(cfg *config.Config, plugged []discover.Plugged) map[*e
 	}
 	for _, a := range plugged {
 		t := targetAt(a.Node)
-		if _, taken := owners[t.node]; taken && t.node != "" || configured.find(func(c *entry) bool { return c.byID() && c.is(a.Adapter) }) != nil {
+		if owned[t.node] || configured.find(func(c *entry) bool { return c.byID() && c.is(a.Adapter) }) != nil {
 			continue
 		}
 		e := r.find(func(e *entry) bool { return e.Device == "" && e.is(a.Adapter) })
 		if e == nil {
-			socket := map[bool]string{true: a.Socket}[a.BySocket]
+			socket := ""
+			if a.BySocket {
+				socket = a.Socket
+			}
 			e = r.add(a.Name(), fmt.Sprint(a.Vendor, a.Product, a.Serial, a.Interface, a.Index, socket))
 		}
 		e.Adapter, targets[e] = &a.Adapter, t

@@ -179,18 +179,20 @@ func (p *Port) Pause(paused bool, user string) error {
 	p.recorded = maxOffset // until the change is through
 	p.mu.Unlock()
 
+	note := user + " resumed recording"
 	if paused {
-		p.recording.Mark(record.MarkPause, user+" paused recording")
+		note = user + " paused recording"
+		p.recording.Mark(record.MarkPause, note)
 	}
 	err := p.recording.Pause(paused)
 	if !paused {
-		p.recording.Mark(record.MarkResume, user+" resumed recording")
+		p.recording.Mark(record.MarkResume, note)
 	}
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.recorded = p.ring.end
-	p.announceLocked(nil, "%s %s recording", user, map[bool]string{true: "paused", false: "resumed"}[paused])
+	p.announceLocked(nil, "%s", note)
 	return err
 }
 

@@ -33,11 +33,12 @@ func (o override) over(l config.Line) config.Line {
 }
 
 func (o override) values() config.Values {
-	values := config.LineValues("reset")
-	for i, setting := range config.Settings(config.Line(o)) {
-		if []bool{o.Baud != 0, o.Framing != config.Framing{}, o.Flow != ""}[i] {
-			values[setting.Key] = setting.Value
-		}
+	values := config.Values{"baud": nil, "framing": nil, "flow": o.Flow}
+	if o.Baud != 0 {
+		values["baud"] = o.Baud
+	}
+	if o.Framing != (config.Framing{}) {
+		values["framing"] = o.Framing.String()
 	}
 	return values
 }

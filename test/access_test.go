@@ -93,7 +93,8 @@ func TestPasswords(t *testing.T) {
 	if time.Since(began) < time.Second {
 		t.Error("a wrong password was not slowed")
 	}
-	wantNotIn(t, r.Must("ann", "audit")+r.Must("ann", "user list --json")+r.Logged.String(), hash)
+	r.Fails("ann", "user set bob password=sesame", 1, "password_hash")
+	wantNotIn(t, r.Must("ann", "audit")+r.Must("ann", "user list --json")+r.Logged.String(), hash, "sesame")
 }
 
 func TestAPortThatYouMayNotUseDoesNotExist(t *testing.T) {
@@ -110,6 +111,24 @@ func TestAPortThatYouMayNotUseDoesNotExist(t *testing.T) {
 	hidden, absent := r.Run("sam:vault", ""), r.Run("sam:vaulx", "")
 	wantEqual(t, hidden.Status, 1)
 	wantEqual(t, strings.ReplaceAll(hidden.Stderr, "vault", "vaulx"), absent.Stderr)
+}
+
+func TestAFormerNameShowsNoEventsOfThePortThatHasItNow(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Options{Wires: []string{"one", "two"}, Tables: map[string]string{"ports.one": "groups = ['lab']"}})
+	r.Must("ann", "user add sam role=operator ports=@lab keys="+rig.PublicKey("sam"))
+	rig.Check(t, r.Reconfigure("[ports.one]", "[ports.lab1]"))
+	rig.Check(t, r.Reconfigure("[ports.two]", "[ports.one]"))
+	flap := func(wire, name string) {
+		r.Wire(wire).Print("%LINK-3-UPDOWN: Interface " + name + ", changed state to down\r\n")
+	}
+	flap("one", "Gi0/1")
+	following := r.Pipe("sam", "events --follow")
+	following.Expect("Gi0/1")
+	flap("two", "Gi0/2")
+	rig.Eventually(t, "it is an event", func() bool { return strings.Contains(r.Must("ann", "events"), "Gi0/2") })
+	flap("one", "Gi0/3")
+	wantNotIn(t, following.Expect("Gi0/3"), "Gi0/2")
 }
 
 func TestLosingAccessEndsWhatReliesOnIt(t *testing.T) {

@@ -144,7 +144,7 @@ func TestBadPortsSayWhyAndStopNoOther(t *testing.T) {
 	for _, port := range []string{"busy", "file", "twin"} {
 		r.AwaitState(port, "fault")
 	}
-	wantIn(t, r.Must("ann", "status"), "is held by", "is not a serial device", "is already the port sw1", "1 of 5 connected")
+	wantIn(t, r.Must("ann", "status"), "is held by", "is not a serial device", "is already another port's", "1 of 5 connected")
 	wantIn(t, r.Must("ann", "doctor gone"), "there is nothing at")
 	wantAt(r, "sw1", wire, "fine")
 

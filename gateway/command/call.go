@@ -83,6 +83,14 @@ func (c *Call) Confirm(format string, args ...any) error {
 	return nil
 }
 
+// either picks the word for a fact that holds, or does not.
+func either(holds bool, yes, no string) string {
+	if holds {
+		return yes
+	}
+	return no
+}
+
 // Columns lines rows up, with each cell made safe.
 func Columns(rows ...[]string) string {
 	var aligned, out strings.Builder

@@ -28,7 +28,7 @@ func (s Changes) read(c *Call) (changes config.Values, err error) {
 	}
 	var noted []string
 	for _, key := range slices.Sorted(maps.Keys(changes)) {
-		if strings.EqualFold(key, "password_hash") {
+		if strings.HasPrefix(strings.ToLower(key), "pass") { // password_hash, or a password given by mistake
 			noted = append(noted, key)
 		} else {
 			noted = append(noted, fmt.Sprintf("%s=%v", key, changes[key]))

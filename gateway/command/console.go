@@ -57,7 +57,7 @@ func (a *attach) Run(c *Call) error {
 	fmt.Fprint(c.Terminal, console.Banner())
 	if p.Settings().Wake && claim != session.WatchOnly && c.May(session.Type) {
 		// Where Enter is mapped, a CR of ours would make a pair with the client's first LF, and swallow it.
-		console.Type([]byte(map[bool]string{true: "\r", false: "\n"}[p.Settings().Enter == "keep"]))
+		console.Type([]byte(either(p.Settings().Enter == "keep", "\r", "\n")))
 	}
 	defer fmt.Fprint(c.Terminal, "\r\n")
 	return console.Serve(c.Terminal, session.ToConsole)
@@ -84,7 +84,7 @@ func (w *who) Run(c *Call) error {
 		}
 	}
 	return PrintTable(c, rows, "PORT USER KEYBOARD AS FROM SINCE", func(r row) []string {
-		return []string{r.Port, r.User, map[bool]string{true: "yes", false: "no"}[r.Writing], strings.TrimSpace(string(r.Kind) + " " + r.Doing), r.From, stamp(r.Since)}
+		return []string{r.Port, r.User, either(r.Writing, "yes", "no"), strings.TrimSpace(string(r.Kind) + " " + r.Doing), r.From, stamp(r.Since)}
 	})
 }
 

@@ -1,7 +1,6 @@
 package command
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -54,9 +53,13 @@ type match struct {
 }
 
 func (s *search) Run(c *Call) error {
+	source := s.Regex
+	if s.IgnoreCase {
+		source = "(?i)" + source
+	}
 	var pattern config.Regexp
-	if err := pattern.UnmarshalText([]byte(map[bool]string{true: "(?i)"}[s.IgnoreCase] + s.Regex)); err != nil || pattern.Regexp == nil {
-		return Usagef("%v", cmp.Or(err, Usagef("the regular expression is empty")))
+	if err := pattern.UnmarshalText([]byte(source)); err != nil {
+		return Usagef("%v", err)
 	}
 	if s.Context > record.MaxContext {
 		return Usagef("-C takes at most %d", record.MaxContext)
@@ -83,6 +86,9 @@ func (s *search) Run(c *Call) error {
 				return
 			}
 		}
+		if found == 0 && strings.Contains(s.Regex, " -") { // a mistyped flag may have become a part of it
+			c.Say("no line matches `%s`", s.Regex)
+		}
 	}
 	return PrintEach(c, matches, false, func(m match) string {
 		var out strings.Builder
@@ -90,7 +96,7 @@ func (s *search) Run(c *Call) error {
 			out.WriteString("--\n")
 		}
 		for i, line := range slices.Concat(m.Before, []logLine{m.logLine}, m.After) {
-			fmt.Fprintf(&out, "%s %s%s %s\n", line.stamp(), line.Port, map[bool]string{true: ":", false: "-"}[i == len(m.Before)], line.text())
+			fmt.Fprintf(&out, "%s %s%s %s\n", line.stamp(), line.Port, either(i == len(m.Before), ":", "-"), line.text())
 		}
 		return out.String()
 	})
@@ -160,7 +166,8 @@ func (l *listEvents) thenLive(c *Call, stored iter.Seq2[event.Event, error], cho
 				if len(l.Port) == 0 {
 					chosen = c.Ports()
 				}
-				wanted := ports.Find(chosen, e.Port) != nil && (len(l.Kind) == 0 || slices.Contains(l.Kind, e.Kind))
+				wanted := slices.ContainsFunc(chosen, func(p *ports.Port) bool { return p.Name() == e.Port }) &&
+					(len(l.Kind) == 0 || slices.Contains(l.Kind, e.Kind))
 				if wanted && e.Count > printed[e.ID] && !yield(e, nil) {
 					return
 				}

@@ -38,7 +38,7 @@ type logLine struct {
 func lineOf(l record.Line) logLine { return logLine{l.Port, l.Time, l.Doubtful, l.Text, l.Mark} }
 
 func (l logLine) stamp() string {
-	return l.Time.Local().Format(time.DateTime+".000") + map[bool]string{true: "?"}[l.Doubtful]
+	return l.Time.Local().Format(time.DateTime+".000") + either(l.Doubtful, "?", "")
 }
 
 func (l logLine) text() string {

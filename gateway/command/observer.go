@@ -196,7 +196,7 @@ func (c *Call) printRun(p guard.Proposal, err error) error {
 		output.WriteString(step.Output)
 	}
 	if err = p.Err(); !p.State.Ended() {
-		doing := map[bool]string{true: "waiting for a person to approve it", false: "running"}[p.State.Pending()]
+		doing := either(p.State.Pending(), "waiting for a person to approve it", "running")
 		err = fmt.Errorf("proposal %[1]s is still %[2]s: follow it with `approvals wait %[1]s`, and do not send it again", p.ID, doing)
 	}
 	return errors.Join(c.Print(p, output.String()), err)

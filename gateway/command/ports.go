@@ -1,6 +1,7 @@
 package command
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -147,11 +148,13 @@ func (s *setPort) Run(c *Call) error {
 	if err != nil {
 		return err
 	}
+	onlyLine := true
 	for key := range changes {
-		if !config.LineValues("reset").Has(key) {
-			if err := c.Require(session.Administer); err != nil {
-				return fmt.Errorf("%w; it may change baud, framing and flow", err)
-			}
+		onlyLine = onlyLine && config.LineValues("reset").Has(key)
+	}
+	if !onlyLine {
+		if err := c.Require(session.Administer); err != nil {
+			return fmt.Errorf("%w; it may change baud, framing and flow", err)
 		}
 	}
 	if strings.EqualFold(fmt.Sprint(changes["baud"]), "auto") {
@@ -162,6 +165,9 @@ func (s *setPort) Run(c *Call) error {
 	} else {
 		err = c.Manager.Set(c.Context(), p, changes, c.User)
 		c.Recheck() // names and groups decide who may use a port
+	}
+	if onlyLine && errors.Is(err, config.ErrFileWins) {
+		err = fmt.Errorf("%w, or pass --temporary", err)
 	}
 	return c.Done(err, "%s is set; its line is %s", p.Name(), p.Settings().Line)
 }

@@ -23,7 +23,7 @@ func (s *pause) Run(c *Call) error {
 	if err != nil {
 		return err
 	}
-	return c.Done(c.SetPaused(p, s.paused), "%s is %s", p.Name(), map[bool]string{true: "no longer recorded", false: "being recorded"}[s.paused])
+	return c.Done(c.SetPaused(p, s.paused), "%s is %s", p.Name(), either(s.paused, "no longer recorded", "being recorded"))
 }
 
 type purge struct {

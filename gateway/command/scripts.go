@@ -120,6 +120,8 @@ func (e *execute) Run(c *Call) error {
 	switch {
 	case e.Stdin == !isBlank(e.Command):
 		return Usagef("give either a command or --stdin; `help exec` has examples")
+	case strings.ContainsAny(e.Command, "\r\n") && !c.IsAgent(): // the guard refuses an agent's
+		return Usagef("the command has several lines: give those with --stdin")
 	case e.Stdin:
 		if lines, err = readLines(c); err != nil {
 			return err

@@ -69,7 +69,7 @@ func (*status) Run(c *Call) error {
 	rows := [][]string{
 		{"server", s.Name + ", consoled " + s.Version}, {"started", stamp(s.Started) + ", " + humanize.Time(s.Started)}, {"host key", s.HostKey},
 		{"ports", fmt.Sprintf("%d of %d connected; attachments: %d", s.Connected, s.Ports, s.Attached)},
-		{"recording", map[bool]string{true: "on", false: "FAILING"}[s.Recording] + ", " + humanize.IBytes(uint64(s.Recorded)) + " on disk"},
+		{"recording", either(s.Recording, "on", "FAILING") + ", " + humanize.IBytes(uint64(s.Recorded)) + " on disk"},
 	}
 	for _, fault := range s.Faults {
 		rows = append(rows, []string{"fault", fault})

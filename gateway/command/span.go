@@ -52,6 +52,8 @@ func (s Span) stretch(c *Call, follow bool) (record.Range, error) {
 	switch {
 	case !r.Until.IsZero() && r.Until.Before(r.Since):
 		return r, Usagef("--until is before --since")
+	case follow && !r.Until.IsZero():
+		return r, Usagef("--follow has no end: leave out --until")
 	case follow && c.IsAgent():
 		return r, Usagef("an agent's output is bounded, so it cannot --follow: use `wait`")
 	}

@@ -63,6 +63,10 @@ func All(version string) Table {
 
 // Find returns the command that words begin with, and the words that follow its name.
 func (t Table) Find(words []Word) (Command, []Word, error) {
+	if len(words) > 0 && words[0].Text == "--json" {
+		command, rest, err := t.Find(words[1:])
+		return command, slices.Concat(words[:1], rest), err
+	}
 	for n := min(2, len(words)); n > 0; n-- {
 		name := strings.Join(texts(words[:n]), " ")
 		if i := slices.IndexFunc(t, func(c Command) bool { return strings.EqualFold(c.Name, name) }); i >= 0 {

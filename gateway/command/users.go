@@ -49,7 +49,7 @@ func (*listUsers) Run(c *Call) error {
 		if v.Password {
 			v.Keys = append(v.Keys, "password")
 		}
-		from := map[bool]string{true: "file", false: "command"}[v.InFile]
+		from := either(v.InFile, "file", "command")
 		return []string{v.Name, string(v.Role), strings.Trim(fmt.Sprint(v.Ports), "[]"), from, strings.Join(v.Keys, ", ")}
 	})
 }

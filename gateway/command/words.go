@@ -13,12 +13,15 @@ import (
 const MaxLine = 64 << 10
 
 // A Word is one word of a command line, and how it was written there.
-type Word struct{ Text, Written string }
+type Word struct {
+	Text, Written string
+	gap           string // the blanks before it
+}
 
 // Words makes words of arguments that are apart already.
 func Words(args ...string) (words []Word) {
 	for _, arg := range args {
-		words = append(words, Word{arg, arg})
+		words = append(words, Word{arg, arg, " "})
 	}
 	return words
 }
@@ -41,14 +44,16 @@ func Split(line string) (words []Word, err error) {
 		return Words(args...), nil
 	}
 	for {
-		if line = strings.TrimLeft(line, blanks); line == "" {
+		rest := strings.TrimLeft(line, blanks)
+		if rest == "" {
 			return words, nil
 		}
-		word, err := firstWord(line)
+		word, err := firstWord(rest)
 		if err != nil {
 			return nil, err
 		}
-		words, line = append(words, word), line[len(word.Written):]
+		word.gap = strings.TrimSuffix(line, rest)
+		words, line = append(words, word), rest[len(word.Written):]
 	}
 }
 
@@ -74,7 +79,7 @@ func firstWord(line string) (Word, error) {
 	if open != 0 {
 		return Word{}, Usagef("a %c is never closed", open)
 	}
-	return Word{string(text), line[:i]}, nil
+	return Word{Text: string(text), Written: line[:i]}, nil
 }
 
 // arguments puts words in the order that kong takes: flags, "--", and arguments with any phrase
@@ -96,11 +101,11 @@ func arguments(grammar *kong.Node, words []Word) (flags, rest []string) {
 		}
 	}
 	if phraseAt >= 0 && len(args) > phraseAt+1 {
-		var written []string
-		for _, w := range args[phraseAt:] {
-			written = append(written, w.Written)
+		written := []string{args[phraseAt].Written}
+		for _, w := range args[phraseAt+1:] {
+			written = append(written, w.gap, w.Written)
 		}
-		args = append(args[:phraseAt], Words(strings.Join(written, " "))...)
+		args = append(args[:phraseAt], Word{Text: strings.Join(written, "")})
 	}
 	if len(args) == 0 {
 		return flags, nil
@@ -112,18 +117,41 @@ var dateAndTime = regexp.MustCompile(`\d-\d\d-\d\d \d\d?:\d\d(:\d\d)?$`)
 
 // firstFlag returns, as one argument, the flag that words begin with, and how many words it takes.
 func firstFlag(grammar *kong.Node, words []Word) (arg string, n int) {
-	name, _, hasValue := strings.Cut(words[0].Written, "=")
-	i := slices.IndexFunc(grammar.Flags, func(f *kong.Flag) bool { return name == "--"+f.Name || name == "-"+string(f.Short) })
-	if i < 0 {
+	flag, hasValue := lastFlag(grammar, words[0].Written)
+	if flag == nil {
 		return "", 0
 	}
-	if arg, n = words[0].Text, 1; !hasValue && !grammar.Flags[i].IsBool() && len(words) > 1 {
-		arg, n = "--"+grammar.Flags[i].Name+"="+words[1].Text, 2
+	if arg, n = words[0].Text, 1; !hasValue && !flag.IsBool() && len(words) > 1 {
+		if strings.HasPrefix(arg, "--") {
+			arg += "="
+		}
+		arg, n = arg+words[1].Text, 2
 	}
 	if len(words) > n && dateAndTime.MatchString(arg+" "+words[n].Text) { // ssh dropped their quotes
 		return arg + " " + words[n].Text, n + 1
 	}
 	return arg, n
+}
+
+// lastFlag returns the flag that a word such as --since=2d, -C2 or -iC ends with, if all of it is ours.
+func lastFlag(grammar *kong.Node, word string) (flag *kong.Flag, hasValue bool) {
+	find := func(is func(*kong.Flag) bool) *kong.Flag {
+		if i := slices.IndexFunc(grammar.Flags, is); i >= 0 {
+			return grammar.Flags[i]
+		}
+		return nil
+	}
+	letters, dashed := strings.CutPrefix(word, "-")
+	if !dashed || strings.HasPrefix(letters, "-") {
+		name, _, hasValue := strings.Cut(word, "=")
+		return find(func(f *kong.Flag) bool { return name == "--"+f.Name }), hasValue
+	}
+	for i, letter := range letters {
+		if flag = find(func(f *kong.Flag) bool { return f.Short == letter }); flag == nil || !flag.IsBool() {
+			return flag, i+1 < len(letters)
+		}
+	}
+	return flag, false
 }
 
 func onlyFlags(grammar *kong.Node, words []Word) bool {

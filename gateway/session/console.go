@@ -38,7 +38,10 @@ const (
 
 // join attaches the session to a port, and claims the keyboard. It returns why it did not get it.
 func (s *Session) join(p *ports.Port, kind ports.Kind, claim Claim) (c *ports.Client, watching, err error) {
-	need := map[bool]Right{true: Type, false: Watch}[claim == Force]
+	need := Watch
+	if claim == Force {
+		need = Type
+	}
 	if err := s.Require(need); err != nil {
 		return nil, nil, err
 	}
@@ -58,7 +61,11 @@ func (s *Session) join(p *ports.Port, kind ports.Kind, claim Claim) (c *ports.Cl
 			watching = c.Take()
 		}
 	}
-	s.Audit("attach", p.Name(), map[bool]string{true: "with the keyboard", false: "watching"}[watching == nil])
+	how := "watching"
+	if watching == nil {
+		how = "with the keyboard"
+	}
+	s.Audit("attach", p.Name(), how)
 	return c, watching, nil
 }
 

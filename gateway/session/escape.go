@@ -139,8 +139,7 @@ func (c *Console) takeKeyboard(context.Context, *Terminal) error {
 func (c *Console) who(_ context.Context, t *Terminal) error {
 	var people []string
 	for _, p := range c.Client.Port().Info().Clients {
-		verb := map[bool]string{true: "has the keyboard", false: "watches"}[p.Writing]
-		people = append(people, fmt.Sprintf("%s %s, from %s since %s", p, verb, p.From, p.Since.Format(time.TimeOnly)))
+		people = append(people, fmt.Sprintf("%s, from %s since %s", p.Sentence(), p.From, p.Since.Format(time.TimeOnly)))
 	}
 	t.Notify(strings.Join(people, "; "))
 	return nil
@@ -172,6 +171,10 @@ func (s *Session) SetPaused(p *ports.Port, paused bool) error {
 	if err := s.Require(Type); err != nil {
 		return err
 	}
-	s.Audit(map[bool]string{true: "pause", false: "resume"}[paused], p.Name(), "")
+	action := "resume"
+	if paused {
+		action = "pause"
+	}
+	s.Audit(action, p.Name(), "")
 	return p.Pause(paused, s.User)
 }

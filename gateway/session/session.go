@@ -214,10 +214,10 @@ func (s *Session) grantLocked(p *ports.Port) {
 // Choose grants the ports that words mean: names, globs or @groups, which may be joined by commas.
 // No words mean every port that the user may use.
 func (s *Session) Choose(words ...string) (chosen []*ports.Port, err error) {
-	if len(words) == 0 && len(s.Ports()) > 0 {
-		words = []string{"*"}
+	if len(words) == 0 {
+		return s.grantAll(config.Patterns{"*"}), nil
 	}
-	for word := range strings.FieldsFuncSeq(strings.Join(words, ","), func(r rune) bool { return r == ',' }) {
+	for word := range strings.SplitSeq(strings.Join(words, ","), ",") {
 		matched := s.grantAll(config.Patterns{config.Pattern(word)})
 		if len(matched) == 0 {
 			p, err := s.Port(word)

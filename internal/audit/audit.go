@@ -71,6 +71,7 @@ func (t *Trail) Entries(ctx context.Context, q Query) iter.Seq2[event.Audit, err
 	}
 	since, until := store.Span(q.Since, q.Until)
 	return store.Query(ctx, t.Store, scan, `SELECT time, user, role, origin, action, port, detail FROM (
-		SELECT * FROM audit WHERE time BETWEEN ? AND ? AND ? IN ('', user) AND ? IN ('', port) ORDER BY id DESC LIMIT ?
+		SELECT * FROM audit WHERE time BETWEEN ? AND ? AND lower(?) IN ('', lower(user)) AND lower(?) IN ('', lower(port))
+		ORDER BY id DESC LIMIT ?
 	) ORDER BY id`, since, until, q.User, q.Port, q.Limit)
 }

@@ -30,7 +30,10 @@ func (r *reference) Run(c *command.Call) error {
 	for _, entry := range c.Table {
 		commands = append(commands, entry.Describe())
 	}
-	name := map[bool]string{true: "consoled.1", false: "reference.md"}[r.Man]
+	name := "reference.md"
+	if r.Man {
+		name = "consoled.1"
+	}
 	page, err := template.New(name).Funcs(template.FuncMap{
 		"join": strings.Join,
 		"cell": strings.NewReplacer("|", `\|`).Replace,

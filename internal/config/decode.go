@@ -78,10 +78,8 @@ func (d decoder) table(dst reflect.Value, values Values, path []string) error {
 		t.defaults()
 	}
 	fields := fieldsOf(dst.Type())
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		if valid := keysOf(fields); !slices.Contains(valid, strings.ToLower(key)) {
-			return &keyError{append(path, key), fmt.Errorf("unknown key; %s", Suggest(key, valid))}
-		}
+	if err := known(fields, values, path); err != nil {
+		return err
 	}
 	if err := distinct(values, path); err != nil {
 		return err

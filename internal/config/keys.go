@@ -40,7 +40,7 @@ func (k *Key) UnmarshalText(data []byte) error {
 		return err
 	}
 	if len(keys) != 1 {
-		return fmt.Errorf("want one public key, not %d", len(keys))
+		return fmt.Errorf("want one public key, not %d: give several as a list, which for a command is JSON on stdin", len(keys))
 	}
 	*k = keys[0]
 	return nil
@@ -80,6 +80,9 @@ func parseKey(entry string) (Key, error) {
 	key, comment, options, _, err := ssh.ParseAuthorizedKey([]byte(entry))
 	if err != nil {
 		return Key{}, errors.New(`not a public key: want one line such as "ssh-ed25519 AAAA… ann@laptop"`)
+	}
+	if strings.Contains(comment, " AAAA") { // ssh has joined two lines, or a file lacked its last line end
+		return Key{}, errors.New("a second key follows on its line: give each a line of its own, or list them in JSON")
 	}
 	if len(options) > 0 {
 		return Key{}, fmt.Errorf("the option %q would not be enforced: remove it, and limit the user by role and ports", options[0])

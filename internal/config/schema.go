@@ -2,7 +2,9 @@ package config
 
 import (
 	"encoding"
+	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -72,31 +74,40 @@ func (s Setting) Text() string {
 	return fmt.Sprint(s.Value)
 }
 
+// ErrFileWins is wrapped by the refusal to change what the config file sets.
+var ErrFileWins = errors.New("the file wins: change it there and reload")
+
 // Settable says why a command may not make these changes to a T, for which the config file sets inFile.
 func Settable[T any](changes, inFile Values) error {
-	var table T
-	settings := Settings(table)
-	for key := range changes {
-		if inFile.Has(key) {
-			return fmt.Errorf("the config file sets %s, and the file wins: change it there and reload", key)
-		}
-		if slices.ContainsFunc(settings, func(s Setting) bool { return s.FileOnly && strings.EqualFold(s.Key, key) }) {
+	fields := fieldsOf(reflect.TypeFor[T]())
+	for _, field := range fields {
+		switch key := field.Tag.Get("toml"); {
+		case !changes.Has(key):
+		case inFile.Has(key):
+			return fmt.Errorf("the config file sets %s, and %w", key, ErrFileWins)
+		case field.Tag.Get("file") != "":
 			return fmt.Errorf("%s can be set only in the config file", key)
 		}
 	}
-	return nil
+	return known(fields, changes, nil)
 }
 
 func fieldsOf(t reflect.Type) []reflect.StructField {
 	return slices.DeleteFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool { return f.Tag.Get("toml") == "" })
 }
 
-func keysOf(fields []reflect.StructField) []string {
-	keys := make([]string, len(fields))
+// known refuses a key that none of the fields has.
+func known(fields []reflect.StructField, values Values, path []string) error {
+	valid := make([]string, len(fields))
 	for i, field := range fields {
-		keys[i] = field.Tag.Get("toml")
+		valid[i] = field.Tag.Get("toml")
 	}
-	return keys
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		if !slices.Contains(valid, strings.ToLower(key)) {
+			return &keyError{append(path, key), fmt.Errorf("unknown key; %s", Suggest(key, valid))}
+		}
+	}
+	return nil
 }
 
 func isTable(t reflect.Type) bool {

@@ -180,7 +180,7 @@ func (d *Daemon) Addr() net.Addr {
 func (d *Daemon) Reload() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	cfg, _, err := d.options.Config.Load()
+	cfg, dialects, err := d.options.Config.Load()
 	if err != nil {
 		return err
 	}
@@ -192,6 +192,9 @@ func (d *Daemon) Reload() error {
 	d.serve(listeners)
 	for _, p := range d.parts {
 		err = errors.Join(err, p.Apply(cfg))
+	}
+	if !dialects.Same(d.Dialects) {
+		err = errors.Join(err, errors.New("the dialect files have changed, and are read only at start: restart consoled"))
 	}
 	return err
 }

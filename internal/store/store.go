@@ -131,10 +131,12 @@ func (s *Store) Saved(ctx context.Context) error {
 
 // Scrub is Flush, and then clears deleted rows out of the write-ahead log.
 func (s *Store) Scrub(ctx context.Context) error {
-	scan := func(*sql.Rows, *struct{}) error { return nil }
-	for _, err := range Query(ctx, s, scan, "PRAGMA wal_checkpoint(TRUNCATE)") {
+	scan := func(rows *sql.Rows, busy *bool) error { return rows.Scan(busy, new(int), new(int)) }
+	for busy, err := range Query(ctx, s, scan, "PRAGMA wal_checkpoint(TRUNCATE)") {
 		if err != nil {
 			return err
+		} else if busy {
+			return errors.New("someone is still reading events or the audit trail, which keeps removed rows on disk: try again")
 		}
 	}
 	return s.Err()

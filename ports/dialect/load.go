@@ -34,7 +34,7 @@ var builtIn embed.FS
 type Set struct {
 	byName map[string]*Dialect
 	common *Dialect
-	custom bool // a user's file was read
+	custom string // the names and contents of the user's files
 	// The rules for every line, for lines near a prompt, and for commands.
 	lines, logs, history func() *Rules
 }
@@ -90,6 +90,9 @@ func (s *Set) For(platform string) []*Dialect {
 	return append(all, s.common)
 }
 
+// Same reports whether two sets were read from the same files.
+func (s *Set) Same(other *Set) bool { return s.custom == other.custom }
+
 // readDir reads the dialect files in dir. Errors place them under shownAs.
 func (s *Set) readDir(files fs.FS, dir, shownAs string) error {
 	entries, err := fs.ReadDir(files, dir)
@@ -101,7 +104,6 @@ func (s *Set) readDir(files fs.FS, dir, shownAs string) error {
 		if !ok || strings.HasPrefix(name, ".") { // editors keep their locks and backups in dot files
 			continue
 		}
-		s.custom = shownAs != ""
 		if err := s.readFile(files, path.Join(dir, entry.Name()), name); err != nil {
 			return fmt.Errorf("%s: %w", filepath.Join(shownAs, entry.Name()), err)
 		}
@@ -125,6 +127,9 @@ func (s *Set) readFile(files fs.FS, file, name string) error {
 	if len(data) > MaxFileSize {
 		return fmt.Errorf("larger than the limit of %d KiB for a dialect", MaxFileSize>>10)
 	}
+	if _, embedded := files.(embed.FS); !embedded {
+		s.custom += name + "\x00" + string(data)
+	}
 	if s.byName[name] == nil {
 		s.byName[name] = &Dialect{Name: name, Title: name}
 	}
@@ -136,7 +141,7 @@ func (s *Set) readFile(files fs.FS, file, name string) error {
 
 // checkReferences checks the sections that draw on other files, once a user's file may have changed any.
 func (s *Set) checkReferences() error {
-	if !s.custom {
+	if s.custom == "" {
 		return nil
 	}
 	for _, d := range s.For("") {

@@ -196,7 +196,11 @@ func (t *TTY) Hurry(on bool) {
 		return // not an FTDI
 	}
 	defer file.Close()
-	_, _ = file.WriteString(map[bool]string{true: "1", false: "16"}[on]) // at worst, echo is 16 ms late
+	milliseconds := "16"
+	if on {
+		milliseconds = "1"
+	}
+	_, _ = file.WriteString(milliseconds) // at worst, echo is 16 ms late
 }
 
 // Health implements Serial.
