@@ -172,13 +172,7 @@ func (p *Port) Events() []event.Event {
 	return slices.Clone(p.history.recent)
 }
 
-// Seen notes that user has looked at the port.
-func (p *Port) Seen(user string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.seenLocked(user)
-}
-
+// seenLocked notes that user has looked at the port.
 func (p *Port) seenLocked(user string) {
 	if missed := p.history.since(user); len(missed) > 0 {
 		latest := slices.MaxFunc(missed, func(a, b event.Event) int { return a.Time.Compare(b.Time) }).Time

@@ -105,13 +105,6 @@ func (c *Client) Seize() (from string, err error) {
 	return holder.String(), nil
 }
 
-// Release gives the keyboard up, and the client watches on.
-func (c *Client) Release() {
-	c.port.mu.Lock()
-	defer c.port.mu.Unlock()
-	c.releaseLocked(fmt.Errorf("%s gave up the %w", c, ErrNoKeyboard))
-}
-
 func (c *Client) releaseLocked(why error) {
 	p := c.port
 	if p.keyboard.holder != c {
