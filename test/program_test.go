@@ -2,7 +2,9 @@ package test
 
 import (
 	"fmt"
+	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -28,6 +30,16 @@ func writeFile(t *testing.T, name, content string) string {
 	return path
 }
 
+// onTerminal starts a program on a terminal of its own.
+func onTerminal(t *testing.T, program *exec.Cmd) (keyboard io.Writer, screen *rig.Buffer) {
+	terminal, err := pty.Start(program)
+	rig.Check(t, err)
+	t.Cleanup(func() { terminal.Close() })
+	screen = rig.NewBuffer(t)
+	go terminal.WriteTo(screen) //nolint:errcheck // ends with the program
+	return terminal, screen
+}
+
 func TestServeFromNothing(t *testing.T) {
 	t.Parallel()
 	config := writeFile(t, "consoled.toml", "[ssh]\nlisten = '127.0.0.1:0'\n[discovery]\nenabled = false\n")
@@ -46,11 +58,15 @@ func TestServeFromNothing(t *testing.T) {
 	log.Expect("msg=connected port=sw1")
 	wantIn(t, consoled(t, "", "complete", "--", "--state", state, "log").Stdout, "sw1\n", "--since\n")
 
-	attach, screen := rig.Consoled(t, "--state", state, "attach", "sw1"), rig.NewBuffer(t)
-	terminal, err := pty.Start(attach)
-	rig.Check(t, err)
-	defer terminal.Close()
-	go terminal.WriteTo(screen) //nolint:errcheck // ends with the program
+	purge := rig.Consoled(t, "--state", state, "purge", "sw1")
+	terminal, screen := onTerminal(t, purge)
+	screen.Expect("Remove all history of sw1?")
+	fmt.Fprint(terminal, "\r")
+	screen.Expect("nothing was done")
+	wantEqual(t, purge.Wait().Error(), "exit status 1")
+
+	attach := rig.Consoled(t, "--state", state, "attach", "sw1")
+	terminal, screen = onTerminal(t, attach)
 	screen.Expect("helps]")
 	fmt.Fprint(terminal, "\x03\r")
 	wire.Expect("\x03\r")

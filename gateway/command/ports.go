@@ -177,6 +177,11 @@ type Sure struct {
 	Yes bool `short:"y" help:"Do not ask first."`
 }
 
+// An Asker is a Runner that has a question for a person at a terminal.
+type Asker interface {
+	atTerminal(c *Call, format string, args ...any) error
+}
+
 // atTerminal asks a person. A script has said what it wants.
 func (s Sure) atTerminal(c *Call, format string, args ...any) error {
 	if s.Yes || c.Terminal == nil {

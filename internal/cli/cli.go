@@ -27,8 +27,9 @@ func Main(version string, args []string) int {
 	table, words := Commands(version, state), command.Words(args...)
 	call := &command.Call{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	if found, rest, err := table.Find(words); err == nil && found.Need != "" {
-		if _, _, err := found.Parse(rest); err == nil { // help and wrong usage need no daemon
-			return call.Finish(state.run(args))
+		if runner, _, err := found.Parse(rest); err == nil { // help and wrong usage need no daemon
+			_, asks := runner.(command.Asker)
+			return call.Finish(state.run(args, asks || found.AllKeys))
 		}
 	}
 	return call.Finish(table.Execute(call, words))

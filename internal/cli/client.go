@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strings"
 	"sync"
 
 	"golang.org/x/crypto/ssh"
@@ -38,12 +37,12 @@ func (s State) dial() (*ssh.Client, error) {
 }
 
 // run has the daemon run a command or, with no arguments, show the menu.
-func (s State) run(args []string) error {
+func (s State) run(args []string, interactive bool) error {
 	client, err := s.dial()
 	if err != nil {
 		return err
 	}
-	return runOn(client, args)
+	return runOn(client, args, interactive)
 }
 
 // portNames lists the ports, or nothing where the daemon cannot be asked.
@@ -68,8 +67,8 @@ func onTerminal() bool {
 	return term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd()))
 }
 
-// runOn joins this process to one session of client, and closes that.
-func runOn(client *ssh.Client, args []string) error {
+// runOn joins this process to one session of client, and closes that. An interactive one gets the terminal, if there is one.
+func runOn(client *ssh.Client, args []string, interactive bool) error {
 	defer client.Close()
 	ch, requests, err := client.OpenChannel("session", nil)
 	if refusal := new(ssh.OpenChannelError); errors.As(err, &refusal) {
@@ -88,7 +87,7 @@ func runOn(client *ssh.Client, args []string) error {
 			request("env", struct{ Name, Value string }{name, value})
 		}
 	}
-	if onTerminal() && (len(args) == 0 || strings.EqualFold(args[0], "attach")) {
+	if interactive && onTerminal() {
 		restore, err := lendTerminal(request)
 		if err != nil {
 			return err

@@ -64,7 +64,7 @@ func (k *check) Run(c *command.Call) error {
 
 type openMenu struct{ state State }
 
-func (m *openMenu) Run(*command.Call) error { return m.state.run(nil) }
+func (m *openMenu) Run(*command.Call) error { return m.state.run(nil, true) }
 
 type runDemo struct{ version string }
 
@@ -85,6 +85,6 @@ func (r *runDemo) Run(c *command.Call) error {
 		}
 		defer context.AfterFunc(ctx, d.Close)()
 		defer c.Say("The demo has ended, and its files are removed.")
-		return runOn(client, nil)
+		return runOn(client, nil, true)
 	})
 }
