@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/klauspost/compress/gzip"
+	"golang.org/x/crypto/ssh"
 
 	"consoled/internal/event"
 	"consoled/internal/store"
@@ -152,8 +153,26 @@ func (all *archives) search(b *bench, r *results) error {
 				r.add(what+", ms to the first", "zgrep", theirs.first)
 			}
 		}
-		return nil
+		return a.searchRedacted(s, r)
 	})
+}
+
+// searchRedacted searches two ports as a viewer, for whom every line is redacted first.
+func (a archive) searchRedacted(s *server, r *results) error {
+	_ = s.local("user", "remove", "vic").Run() // an earlier round's, with another key
+	if _, err := timed(s.local("user", "add", "vic", "role=viewer", "ports=*", "keys="+string(ssh.MarshalAuthorizedKey(s.key.PublicKey())))); err != nil {
+		return err
+	}
+	for _, user := range [][2]string{{"vic", "a viewer"}, {"ann", "an admin"}} {
+		cmd := s.remote("search", "--port", "p1,p2", "MALLOCFAIL")
+		cmd.Args = slices.Insert(cmd.Args, 1, "-l", user[0]) // ssh keeps the first name that it is given
+		run, err := timed(cmd)
+		if err != nil {
+			return err
+		}
+		r.add("a rare word in two ports of "+a.name+", SSH, ms", user[1], run.last)
+	}
+	return nil
 }
 
 // browse times what should not depend on how much lies behind it.

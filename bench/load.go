@@ -73,7 +73,7 @@ func textTools(b *bench, r *results) error {
 // The file system's own journal comes on top.
 func card(b *bench, r *results) error {
 	const lines, lull = 2, 2500 * time.Millisecond // longer than any write waits, so each line costs what a lone one does
-	texts := texts(busyPorts, busyBaud, b.window)
+	texts := texts(busyPorts, busyBaud, b.window*3/2) // about two journals
 	return b.onRack(busyPorts+1, busyBaud, []contender{consoled()}, func(s *server, devices rack) error {
 		if err := s.ready(); err != nil {
 			return err
@@ -105,6 +105,10 @@ func card(b *bench, r *results) error {
 			r.add(quiet[0]+", MiB an hour", s.name, (s.diskWrites()-written)*60/lines/(1<<20))
 			r.add(quiet[0]+", syncs an hour", s.name, (syncs()-synced)*60/lines)
 		}
+		if err := devices[:busyPorts].stream(texts, 8*busyBaud, 8*packet); err != nil { // every port has a segment now
+			return err
+		}
+		time.Sleep(lull)
 		written, synced := perSecond(s.diskWrites), perSecond(syncs)
 		if err := devices[:busyPorts].stream(texts, busyBaud, packet); err != nil {
 			return err
