@@ -99,6 +99,11 @@ func (p page) sheet(c calendar, leadSize, linesAfter int) (s sheet, err error) {
 	if err != nil {
 		return s, err
 	}
+	count := linesAfter + 1
+	for _, e := range slices.Concat(before, own) {
+		count += bytes.Count(e.data, []byte("\n"))
+	}
+	s.lines = make([]Line, 0, count)
 	n := liner{emit: func(at stamp, mark MarkKind, text []byte) { s.lines = append(s.lines, c.line(p.Name, at, mark, text)) }}
 	for _, e := range before {
 		n.feed(e)

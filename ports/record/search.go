@@ -155,6 +155,8 @@ type searcher struct {
 	text  []byte
 }
 
+func (s *searcher) matches(line []byte) bool { return s.sieve.keeps(line) && s.Regexp.Match(line) }
+
 func (s *searcher) search(p page) ([]Match, error) {
 	if s.Filter == nil { // a filter can make a match out of any line
 		if matches, err := s.searchSifted(p); len(matches) == 0 || s.Context == 0 {
@@ -175,7 +177,7 @@ func (s *searcher) searchSifted(p page) (matches []Match, err error) {
 		n.feed(e)
 	}
 	n.emit = func(at stamp, mark MarkKind, line []byte) {
-		if mark == "" && at > s.view.after && s.sieve.keeps(line) && s.Regexp.Match(line) {
+		if mark == "" && at > s.view.after && s.matches(line) {
 			matches = append(matches, Match{Line: s.view.calendar.line(p.Name, at, mark, line)})
 		}
 	}
@@ -226,7 +228,8 @@ func (s *searcher) searchAll(p page) (matches []Match, err error) {
 		}
 	}
 	for i := sheet.from; i < sheet.to; i++ {
-		if l := lines[i]; l.Mark == "" && l.at > s.view.after && s.Regexp.MatchString(l.Text) {
+		l := lines[i]
+		if s.text = append(s.text[:0], l.Text...); l.Mark == "" && l.at > s.view.after && s.matches(s.text) {
 			before, after := lines[max(0, i-s.Context):i], lines[i+1:min(len(lines), i+1+s.Context)]
 			matches = append(matches, Match{l, slices.Clip(before), slices.Clip(after)})
 		}
