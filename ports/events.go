@@ -237,9 +237,13 @@ func (m *Manager) queryEvents(ctx context.Context, names map[string]string, q Ev
 	if len(names) == 1 && q.Since.IsZero() {
 		port, order = "port = (SELECT key FROM json_each(?1)) AND +time", "id"
 	}
+	kind := "kind IN (SELECT value FROM json_each(?4))"
+	if len(q.Kinds) == 0 {
+		kind = "TRUE"
+	}
 	return store.Query(ctx, m.Store, scan, `SELECT * FROM (
-		SELECT * FROM events WHERE `+port+` BETWEEN ?2 AND ?3 AND (?4 OR kind IN (SELECT value FROM json_each(?5)))
-		ORDER BY `+order+` DESC LIMIT ?6) ORDER BY id`, string(ids), since, until, len(q.Kinds) == 0, string(kinds), q.Limit)
+		SELECT * FROM events WHERE `+port+` BETWEEN ?2 AND ?3 AND `+kind+`
+		ORDER BY `+order+` DESC LIMIT ?5) ORDER BY id`, string(ids), since, until, string(kinds), q.Limit)
 }
 
 // loadHistory reads what it can in good time. Without it, menus only miss earlier events.
