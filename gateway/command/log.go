@@ -155,7 +155,9 @@ func lastLines(ctx context.Context, sources []record.Source, r record.Range, n i
 			if len(sources) > 1 {
 				slices.SortStableFunc(last, func(a, b record.Line) int { return a.Time.Compare(b.Time) })
 			}
-			last = lastOf(last, n)
+			if kept := lastOf(last, n); len(kept) < len(last) {
+				last, past.Since = kept, kept[0].Time // a port that has been quiet since then is not read
+			}
 		}
 		for _, line := range last {
 			if !yield(line, nil) {
