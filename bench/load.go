@@ -72,7 +72,7 @@ func textTools(b *bench, r *results) error {
 // card is what reaches the disk in an hour: the pages that a server dirties, and its syncs.
 // The file system's own journal comes on top.
 func card(b *bench, r *results) error {
-	const lines, lull = 2, 2500 * time.Millisecond // longer than any write waits, so each line costs what a lone one does
+	const lines, lull = 2, 2500 * time.Millisecond    // longer than any write waits, so each line costs what a lone one does
 	texts := texts(busyPorts, busyBaud, b.window*3/2) // about two journals
 	return b.onRack(busyPorts+1, busyBaud, []contender{consoled()}, func(s *server, devices rack) error {
 		if err := s.ready(); err != nil {
