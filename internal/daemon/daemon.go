@@ -114,6 +114,10 @@ func (d *Daemon) start() error {
 	if o.leds != nil {
 		d.add(o.leds.join(hub), cfg)
 	}
+	recordings := filepath.Join(o.Dir, "recordings")
+	if _, err := record.Format(recordings); errors.Is(err, record.ErrNewerFormat) {
+		return err // before the database is migrated
+	}
 	if hub.Store, err = store.Open(store.Options{Dir: o.Dir, Log: o.Log, Disk: o.Disk}); err != nil {
 		return err
 	}
@@ -123,7 +127,7 @@ func (d *Daemon) start() error {
 	}
 	hub.Trail = &audit.Trail{Store: hub.Store, Bus: hub.Bus, Log: o.Log}
 	hub.Manager, err = ports.Start(cfg, ports.Options{
-		Dir: filepath.Join(o.Dir, "recordings"), Record: o.Record, System: cmp.Or(o.System, discover.Linux()), Open: o.Open,
+		Dir: recordings, Record: o.Record, System: cmp.Or(o.System, discover.Linux()), Open: o.Open,
 		Dialects: dialects, Store: hub.Store, Audit: hub.Trail, Bus: hub.Bus, Log: o.Log,
 	})
 	if err != nil {

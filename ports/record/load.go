@@ -23,18 +23,24 @@ const (
 	segmentExt = ".segment"
 )
 
+// Format returns the version of the recordings in dir, which is zero where none is noted, or ErrNewerFormat.
+func Format(dir string) (int, error) {
+	data, err := os.ReadFile(filepath.Join(dir, formatFile))
+	stored, _ := strconv.Atoi(strings.TrimSpace(string(data))) // the frames of a damaged store speak for themselves
+	if stored > version {
+		return stored, fmt.Errorf("%s: %w", dir, ErrNewerFormat)
+	}
+	return stored, unlessMissing(err)
+}
+
 // begin reads what earlier runs left and records this one, unless that is done.
 func (s *Store) begin() error {
 	if s.out.begun {
 		return nil
 	}
-	data, err := os.ReadFile(s.path(formatFile))
-	if unlessMissing(err) != nil {
+	stored, err := Format(s.dir)
+	if err != nil {
 		return err
-	}
-	stored, _ := strconv.Atoi(strings.TrimSpace(string(data))) // the frames of a damaged store speak for themselves
-	if stored > version {
-		return fmt.Errorf("%s: %w", s.dir, ErrNewerFormat)
 	}
 	if !s.isLoaded() {
 		if err := s.load(); err != nil {
