@@ -183,6 +183,7 @@ func (all *archives) browse(b *bench, r *results) error {
 			return err
 		}
 		r.add("start-up, ms", a.name, took)
+		r.add("its CPU, ms", a.name, 1000*s.cpuSeconds())
 		r.add("memory then, MiB", a.name, s.memoryMiB())
 		w, err := s.join(devices[0], 0, false, 0)
 		if err != nil {

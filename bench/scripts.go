@@ -156,7 +156,6 @@ func (r *results) compare(measure string, ours float64, peer string, theirs floa
 }
 
 // A tioPaste is the smallest delay after each line with which tio loses none, and the ms that it then takes.
-// It is found once for all rounds, since the delays decide it.
 type tioPaste struct {
 	delay int
 	took  float64
@@ -173,15 +172,17 @@ func (t *tioPaste) try(b *bench, s script, delay int) error {
 	})
 }
 
+// sends runs in the first round only, since it is long and the device's delays decide it.
 func (t *tioPaste) sends(b *bench, r *results) error {
 	const longestDelay = 64
+	if t.took > 0 {
+		return nil
+	}
 	s := newScript(2000)
-	if t.took == 0 {
-		delay := sort.Search(longestDelay, func(delay int) bool { return t.try(b, s[:100], delay) == nil })
-		for err := t.try(b, s, delay); err != nil; err = t.try(b, s, delay) {
-			if delay += 1 + delay/10; delay > longestDelay {
-				return err
-			}
+	delay := sort.Search(longestDelay, func(delay int) bool { return t.try(b, s[:100], delay) == nil })
+	for err := t.try(b, s, delay); err != nil; err = t.try(b, s, delay) {
+		if delay += 1 + delay/10; delay > longestDelay {
+			return err
 		}
 	}
 	for _, d := range doors() {
@@ -256,7 +257,7 @@ func transfers(b *bench, r *results) error {
 	defer devices.close()
 	device := watch(devices[0], 0)
 	options := func(progress func(done, total int64)) xmodem.Options {
-		return xmodem.Options{Protocol: xmodem.XModem, Size: int64(len(file)), Progress: progress, Rest: func([]byte) {}}
+		return xmodem.Options{Protocol: xmodem.XModem, Size: int64(len(file)), Progress: progress, Ready: func() error { return nil }, Rest: func([]byte) {}}
 	}
 	// perBlock returns the µs that a block takes once the transfer runs.
 	perBlock := func(send func() error) (float64, error) {
