@@ -14,7 +14,7 @@ func TestAConfirmedPlanChangesFRR(t *testing.T) {
 	t.Parallel()
 	const neighbor = "neighbor 192.0.2.2 remote-as 65002"
 	frr := rig.Vtysh(t)
-	model := modeltest.Start(t, modeltest.Plan("configure terminal", "router bgp 65001", neighbor, "end", "show running-config"))
+	model := modeltest.Start(t, modeltest.Plan("configure terminal", "router bgp 65001", neighbor))
 	r := rig.Start(t, rig.Options{Config: profile(model.URL) + fmt.Sprintf("[ports.frr1]\ndevice = %q", frr.Path)})
 	r.AwaitState("frr1", "silent")
 	frr.Start()
@@ -24,7 +24,7 @@ func TestAConfirmedPlanChangesFRR(t *testing.T) {
 	wantNotIn(t, r.Must("bob", "exec frr1 show running-config"), neighbor)
 	run := rig.JSON[proposal](r, "ann", "confirm "+review(t, r, "ann").Code)
 	wantEqual(t, run.State, "done")
-	wantEqual(t, run.Steps[2].Risk+" "+run.Steps[4].Risk, "caution safe")
-	wantIn(t, run.Steps[4].Output, "router bgp 65001", neighbor)
-	wantIn(t, r.Must("bob", "exec frr1 show bgp neighbors"), "BGP neighbor is 192.0.2.2, remote AS 65002")
+	wantEqual(t, run.Steps[2].Risk+" "+run.Steps[3].Risk, "caution safe")
+	wantIn(t, run.Steps[3].Output, "router bgp 65001", neighbor)
+	wantIn(t, r.Must("bob", "exec frr1 do show bgp neighbors"), "BGP neighbor is 192.0.2.2, remote AS 65002")
 }

@@ -71,11 +71,11 @@ func TestObserverNeedsNoModel(t *testing.T) {
 }
 
 func TestObserverChangesAConfigurationOnceConfirmed(t *testing.T) {
-	model := modeltest.Start(t, modeltest.Plan("configure terminal", "interface Gi0/2", "description uplink", "end", "show running-config"))
+	model := modeltest.Start(t, modeltest.Plan("configure terminal", "interface Gi0/2", "description uplink"))
 	r, core1 := observed(t, profile(model.URL), nil)
 	r.Fails("bob", "ask core1 label Gi0/2 --stage", 1, "will be sent to "+strings.TrimSuffix(model.URL, "/v1"))
 	wantEqual(t, len(model.Requests()), 0)
-	wantIn(t, r.Must("bob", "ask core1 label Gi0/2 --stage --accept-notice"), "Try this.\n", "[caution] description uplink")
+	wantIn(t, r.Must("bob", "ask core1 label Gi0/2 --stage --accept-notice"), "Try this.\n", "[caution] description uplink", "4. [safe] do show running-config")
 
 	shown := review(t, r, "bob")
 	r.Must("ann", "exec core1 show clock")
@@ -83,6 +83,7 @@ func TestObserverChangesAConfigurationOnceConfirmed(t *testing.T) {
 	wantIn(t, r.Must("bob", "confirm "+review(t, r, "bob").Code), "description uplink")
 	wantIn(t, strings.Join(core1.Config(), "\n"), "description uplink")
 
+	r.Must("bob", "exec core1 end")
 	model.Script(modeltest.Plan("reload"))
 	r.Must("bob", "ask core1 is it well? --stage")
 	shown = review(t, r, "bob")

@@ -93,7 +93,7 @@ func (c *cli) press(b byte) {
 		c.print(c.Unpage)
 		c.turnPage(b)
 	case mode.Instant:
-		if r, captured := c.find(strings.TrimSpace(string(b))); r != nil {
+		if r, captured := c.find(c.mode, strings.TrimSpace(string(b))); r != nil {
 			c.apply(r, captured, "")
 		}
 	case b == '\r' || b == '\n':
@@ -143,13 +143,17 @@ func (c *cli) enter() {
 	c.print("\n")
 	line := strings.TrimSpace(string(c.line))
 	command, filters, _ := strings.Cut(line, " | ")
-	r, captured := c.find(command)
+	in := c.mode
+	if rest, escapes := strings.CutPrefix(command, c.Do+" "); escapes && c.Modes[in].Config {
+		in, command = c.Start, rest
+	}
+	r, captured := c.find(in, command)
 	switch {
 	case r == nil && line == "":
 		r = &rule{}
 	case r == nil:
 		r, filters = &rule{Print: c.Rejected}, ""
-	case c.Modes[c.mode].Config:
+	case c.Modes[in].Config:
 		c.mu.Lock()
 		c.config = append(c.config, line)
 		c.mu.Unlock()
@@ -158,9 +162,9 @@ func (c *cli) enter() {
 	c.overrun()
 }
 
-func (c *cli) find(line string) (*rule, []string) {
+func (c *cli) find(mode, line string) (*rule, []string) {
 	for i := range c.Rules {
-		if r := &c.Rules[i]; r.On == "" && r.appliesIn(c.mode) {
+		if r := &c.Rules[i]; r.On == "" && r.appliesIn(mode) {
 			if captured := r.captures(line); captured != nil {
 				return r, captured
 			}

@@ -23,6 +23,7 @@ type model struct {
 	Rejected string // its answer to a line that no rule takes
 	Unpage   string // wipes the pager's prompt, which is the variable "more"
 	Start    string
+	Do       string // the word that runs a command of the Start mode from a configuration mode
 	Vars     map[string]string
 	Modes    map[string]mode
 	Rules    []rule `toml:"rule"`
