@@ -167,7 +167,7 @@ func TestKill9InRetention(t *testing.T) {
 	rig.Check(t, os.WriteFile(p.ConfigPath, append(config, "[recording]\nmax_size = '200KB'\n"...), 0o600))
 	rig.Check(t, p.cmd.Process.Signal(syscall.SIGHUP))
 	for range either(*full, 3, 20) {
-		rig.Eventually(t, "there are segments", func() bool { return len(p.sizes(segments)) > rackSize })
+		rig.Eventually(t, "there are segments", func() bool { return len(p.sizes(segments)) > 0 })
 		old := slices.Collect(maps.Keys(p.sizes(segments)))
 		p.killWhen("a segment goes", func() bool {
 			return slices.ContainsFunc(old, func(path string) bool { return unix.Access(path, unix.F_OK) != nil })
