@@ -58,13 +58,13 @@ func TestChurn(t *testing.T) {
 	r.round()
 	r.thorough = false
 	// Some memory is taken on first use and kept, such as zstd's tables and the runtime's records of goroutines.
-	used := awaitUsage(t, fresh, 8<<20)
+	used := r.awaitUsage(fresh, 8<<20)
 	rounds := 1
 	for ; time.Since(began) < either(*full, 0, 20*time.Minute); rounds++ {
 		r.round()
 	}
 	r.intact()
-	t.Logf("at first %+v; after a round %+v; after %d rounds %+v", fresh, used, rounds, awaitUsage(t, used, 2<<20))
+	t.Logf("at first %+v; after a round %+v; after %d rounds %+v", fresh, used, rounds, r.awaitUsage(used, 2<<20))
 }
 
 func (r *rack) round() {
@@ -79,8 +79,18 @@ func (r *rack) round() {
 	}
 }
 
-func awaitUsage(t *testing.T, before usage, heapSlack int) usage {
+// awaitUsage first replaces the clients, since a connection keeps buffers for the largest packet that it has carried.
+func (r *rack) awaitUsage(before usage, heapSlack int) usage {
+	t := r.t
 	t.Helper()
+	r.quietly(r.devices, func() {
+		for _, d := range r.devices {
+			d.conn.Close()
+		}
+		r.awaitStatus("no clients", func(s status) bool { return s.Attached == 0 })
+		r.watch()
+	})
+	r.flows()
 	for giveUp := time.Now().Add(rig.Patience); ; {
 		now := settledUsage()
 		if now.goroutines <= before.goroutines && now.descriptors <= before.descriptors && now.heap <= before.heap+heapSlack {

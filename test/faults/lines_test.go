@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/crypto/ssh"
+
 	"consoled/test/rig"
 )
 
@@ -32,7 +34,8 @@ func numbered(device string, n int) string {
 type device struct {
 	*rig.Wire
 	name    string
-	watcher *tally // what its client has had
+	conn    *ssh.Client // its client
+	watcher *tally      // what that has had
 
 	mu      sync.Mutex // held to keep it quiet
 	printed int

@@ -236,7 +236,8 @@ func (r *rack) watch() {
 	told := io.Writer(r.notices)
 	for _, d := range r.devices {
 		d.watcher = &tally{t: r.t, device: d.name, joined: d.watcher != nil}
-		r.start(r.dial("bob"), "attach --watch "+d.name, d.watcher, told)
+		d.conn = r.dial("bob")
+		r.start(d.conn, "attach --watch "+d.name, d.watcher, told)
 		told = nil
 	}
 	r.awaitWatchersAlone()
