@@ -111,7 +111,13 @@ func usageNow() usage {
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
 	open, _ := filepath.Glob("/proc/self/fd/*")
-	return usage{runtime.NumGoroutine(), len(open), int(memory.HeapAlloc)}
+	others := slices.DeleteFunc(slices.Clone(open), func(fd string) bool {
+		path, _ := os.Readlink(fd)
+		return strings.Contains(path, "consoled.db")
+	})
+	// The database's pool keeps a second connection once two were needed, and that much is no leak.
+	const pool = 6
+	return usage{runtime.NumGoroutine(), max(len(others), len(open)-pool), int(memory.HeapAlloc)}
 }
 
 // settledUsage leaves out what comes and goes with the rack's ordinary work.
