@@ -24,7 +24,6 @@ func (t *transfer) receiveFile(ctx context.Context, w io.Writer) error {
 	if err := t.settle(ctx); err != nil {
 		return err
 	}
-	t.heard = []byte{}
 	total, done := int64(-1), int64(0)
 	if t.Protocol == YModem {
 		name, size, err := t.receiveHeader(ctx)
@@ -32,7 +31,7 @@ func (t *transfer) receiveFile(ctx context.Context, w io.Writer) error {
 			return err
 		}
 		if name == "" {
-			t.started, t.heard, t.asked = false, nil, 0
+			t.started, t.asked = false, 0
 			return errors.New("the device had no file to send")
 		}
 		total = size
@@ -123,16 +122,17 @@ func (t *transfer) receiveBlock(ctx context.Context, want, reply byte) ([]byte, 
 		case data == nil && opening && want == 0: // the last file's EOT again
 			reply = ack
 		case data == nil && ended:
+			t.accept()
 			return nil, errEnd
 		case data == nil: // noise can look like one EOT, so ask to hear it again
 			ended, reply = true, nak
 		case number == want:
-			t.started = true
+			t.accept()
 			return data, nil
 		case number == want-1 && t.started: // our ACK was lost
 			reply = ack
 		case !t.started:
-			t.started = true
+			t.accept()
 			return nil, fmt.Errorf("the device is not sending %s: choose the protocol that it uses", t.Protocol)
 		default:
 			return nil, fmt.Errorf("block %d came in place of block %d", number, want)

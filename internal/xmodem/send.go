@@ -86,8 +86,11 @@ func (t *transfer) awaitReceiver(ctx context.Context) error {
 
 func (t *transfer) awaitRequest(ctx context.Context) error {
 	for deadline := time.Now().Add(patience); ; {
-		if b, err := t.readControl(ctx, deadline); err != nil || b == wantCRC || b == nak {
+		if b, err := t.readControl(ctx, deadline); err != nil {
 			return err
+		} else if b == wantCRC || b == nak {
+			t.accept()
+			return nil
 		}
 	}
 }
@@ -118,25 +121,25 @@ func (t *transfer) deliver(ctx context.Context, packet []byte) error {
 
 // awaitAnswer reports whether the receiver asks for the packet again.
 func (t *transfer) awaitAnswer(ctx context.Context) (again bool, err error) {
-	var text []byte
 	deadline := time.Now().Add(patience)
 	// Some receivers say C for NAK. One may have crossed with the packet, but not two.
-	for requests := 0; requests < 2; {
+	for requests, stray := 0, 0; requests < 2; {
+		talking := stray > 1 // one byte is only a damaged answer
 		b, err := t.readControl(ctx, deadline)
 		switch {
-		case errors.Is(err, errSilent) && len(text) > 1:
-			t.unread = text
-			return false, nil
-		case err != nil || b == ack:
-			return false, err
-		case b == nak:
-			return true, nil
-		case b == wantCRC && len(text) < 2:
-			requests++
-		case t.closing && len(text) < longBlock:
+		case errors.Is(err, errSilent) && talking && t.closing:
 			// A receiver that flushes its terminal as it exits can lose the last ACK, and a prompt
-			// comes in its place. It has acknowledged every block. One byte is only a damaged answer.
-			if text = append(text, b); len(text) > 1 {
+			// comes in its place. It has acknowledged every block.
+			return false, nil
+		case err != nil:
+			return false, err
+		case b == ack || b == nak:
+			t.accept()
+			return b == nak, nil
+		case b == wantCRC && !talking:
+			requests++
+		default:
+			if stray++; t.closing && stray > 1 && stray <= longBlock {
 				deadline = time.Now().Add(byteWait)
 			}
 		}

@@ -36,7 +36,8 @@ type Options struct {
 	Progress func(done, total int64)
 	// Ready can keep Receive from asking for the file, or from asking again.
 	Ready func() error
-	// Rest is given, at the end, the output that was read but was no part of a transfer.
+	// Rest is given, at the end, the output since our first byte that no good packet followed:
+	// a prompt, or why the device stopped.
 	Rest func([]byte)
 }
 
@@ -75,14 +76,21 @@ type transfer struct {
 	Options
 	line    Line
 	unread  []byte
-	heard   []byte // between our first request and the start
+	heard   []byte // for Rest
+	spoke   bool
 	asked   int    // requests so far, which a command line would take for typing
 	crc     bool
 	closing bool // only the packet that ends the transfer is left
 	started bool // the other end is in the protocol, so it must be told if we give up
 }
 
-func (t *transfer) send(ctx context.Context, p ...byte) error { return t.line.Send(ctx, p) }
+func (t *transfer) send(ctx context.Context, p ...byte) error {
+	t.spoke = true
+	return t.line.Send(ctx, p)
+}
+
+// accept notes that all the output read so far belonged to the transfer.
+func (t *transfer) accept() { t.started, t.heard = true, append(t.heard[:0], t.unread...) }
 
 // read returns the next byte, or errSilent when none has come by the deadline.
 func (t *transfer) read(ctx context.Context, deadline time.Time) (byte, error) {
@@ -99,7 +107,7 @@ func (t *transfer) read(ctx context.Context, deadline time.Time) (byte, error) {
 		if t.unread = p; len(p) == 0 && err != nil {
 			return 0, err
 		}
-		if t.heard != nil && !t.started && len(t.heard) < maxHeard {
+		if t.spoke && len(t.heard) < maxHeard {
 			t.heard = append(t.heard, p...)
 		}
 	}
@@ -121,11 +129,7 @@ func (t *transfer) readControl(ctx context.Context, deadline time.Time) (byte, e
 
 // finish takes the other end out of a transfer that failed at ours.
 func (t *transfer) finish(ctx context.Context, err error) error {
-	if !t.started {
-		t.Rest(t.heard)
-	} else if err == nil {
-		t.Rest(t.unread)
-	}
+	t.Rest(t.heard)
 	if err == nil || errors.Is(err, ErrCancelled) || !t.started && t.asked == 0 {
 		return err
 	}

@@ -190,3 +190,31 @@ func TestAPromptInPlaceOfTheLastACKIsSuccess(t *testing.T) {
 		})
 	}
 }
+
+func TestACrashInTheMiddleIsHandedBackAndGetsNoMoreBlocks(t *testing.T) {
+	const crash = "\r\nCPU fault\r\nChecking ECC: SUCCESS\r\n"
+	file := sample(5 * longBlock)
+	for _, sending := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			ours, device := cable()
+			said, blocks, rest := 0, 0, ""
+			device.damage = func(p []byte) []byte {
+				if said++; said < 3 {
+					return p
+				}
+				return map[int][]byte{3: []byte(crash)}[said]
+			}
+			ours.damage = func(p []byte) []byte { blocks += len(p) / longBlock; return p }
+			o, theirs := options(XModem1K, file), options(XModem1K, file)
+			o.Rest = func(p []byte) { rest = string(p) }
+			if sending {
+				_, _, _ = exchange(t.Context(), ours, device, o, theirs, file)
+			} else {
+				_, _, _ = exchange(t.Context(), device, ours, theirs, o, file)
+			}
+			if rest != crash || blocks > 2 {
+				t.Errorf("sending is %v: %q was handed back, and %d blocks were sent", sending, rest, blocks)
+			}
+		})
+	}
+}
