@@ -63,22 +63,31 @@ func TestWorkspaceDevicePane(t *testing.T) {
 
 	// Queries, margins beyond the screen, endless repeats and line noise cost nothing.
 	wire.Print(menuQueries + "\x1b[1;50r\x1b[M\x1b[rx\x1b[2000000000b\r\n\x9d\x90 still here")
-	const keys = "é\t\x03\x1b\x1b[A\x1b[15~\x00"
+	const keys = "é\t\x03\x1b\x1b[A\x1b[15~\x1b[[B\x00"
 	s.press(keys+"\x1b[9;9R\x14\x14", "still here")
 	wire.Expect("\x14")
 	wantEqual(t, wire.String(), keys+"\x14")
 
-	// A full-screen program gets the whole window, its own cursor keys, and its pastes marked.
-	wire.Print("\x1b[?1049h\x1b[?1h\x1b[?2004h\x1b[H\x1b[7mtop\x1b[m\x1b[24;74Hbottom\x1b[H")
-	s.see(`\Atop`, `^ {73}bottom\z`)
+	// A full-screen program gets all but the status line, its own cursor keys, and its pastes marked.
+	// Its last row stays in view, and the others follow the cursor.
+	wire.Print("\x1b[?1049h\x1b[?1h\x1b[?2004h\x1b[H\x1b[7mtop\x1b[m\x1b[23Hlow\x1b[24;74Hbottom\x1b[23H")
+	s.see(`^low\n {73}bottom\n a +host \? +recording`)
+	wire.Print("\x1b[H")
+	s.see(`\Atop`, `^ {73}bottom\n a +host \? +recording`)
 	s.press("\x1b[20~", `\Atop`, "NOT RECORDING")
 	s.resize(80, 25)
 	s.press("\x1b[21~", "ann resumed recording")
-	s.press("k", `\Atop`, `^ {73}bottom\n a +host \? +recording`)
+	s.press("k", `\Atop`, `^low\n {73}bottom\n a +host \? +recording`)
 	wantIn(t, s.look("top"), "7")
 	s.Send("\x1b[B\x1b[200~\x14q\x1b[201~")
 	wantEqual(t, wire.Expect("\x1b[201~"), "k\x1bOB\x1b[200~\x14q")
 	wire.Print("\x1b[?1049l")
+	s.see("still here", "observer")
+
+	// So does one that has a vt100's single screen, until it leaves by the last row.
+	wire.Print("\x1b[H\x1b[Jtitle\x1b[24Hhints\x1b[2H")
+	s.see(`\Atitle`, `^hints\n a +host`)
+	wire.Print("\x1b[24H\r\nstill here")
 	s.see("still here", "observer")
 
 	// With the mouse lent to the terminal, its wheel makes arrow keys. Nor do late reports get through.

@@ -22,13 +22,14 @@ const (
 )
 
 // A devicePane is a terminal for the device. Where the pane is lower than the device's screen, it
-// shows the part that has the cursor.
+// shows the part that has the cursor, and a full-screen program's last row, which has its messages.
 type devicePane struct {
 	vt     *vt.Emulator
 	output io.Writer
 	modes  map[ansi.Mode]bool
-	top    int // the first row of the screen in view
-	back   int // rows that the user has scrolled up from there
+	drawn  bool // the cursor has been sent to a row, and no line has been printed at the bottom since
+	top    int  // the first row of the screen in view
+	back   int  // rows that the user has scrolled up from there
 }
 
 func newDevicePane(width, height int) *devicePane {
@@ -43,6 +44,11 @@ func newDevicePane(width, height int) *devicePane {
 	p.vt.SetCallbacks(vt.Callbacks{
 		EnableMode:  func(m ansi.Mode) { p.modes[m] = true },
 		DisableMode: func(m ansi.Mode) { p.modes[m] = false },
+	})
+	p.vt.RegisterCsiHandler('H', func(params ansi.Params) bool {
+		row, _, _ := params.Param(0, 1)
+		p.drawn = p.drawn || row > 1 && !p.vt.IsAltScreen()
+		return false
 	})
 	// It trusts margins to lie within the screen, and repeats as often as it is told.
 	for finals, most := range map[string]func() int{"r": p.vt.Height, "sbIZ": p.vt.Width} {
@@ -68,15 +74,20 @@ func (p *devicePane) write(output []byte) {
 		}
 	}()
 	before := p.vt.ScrollbackLen()
-	_, _ = p.output.Write(output) // the emulator takes everything
+	for line := range bytes.Lines(output) {
+		_, _ = p.output.Write(line) // the emulator takes everything
+		if line[len(line)-1] == '\n' && p.vt.CursorPosition().Y >= deviceRows-1 {
+			p.drawn = false
+		}
+	}
 	if p.back > 0 {
 		p.back += p.vt.ScrollbackLen() - before
 	}
 }
 
-// fullScreen reports whether a program seems to be drawing, and not printing lines. Some, such as top
-// and boot menus, only hide the cursor.
-func (p *devicePane) fullScreen() bool { return p.vt.IsAltScreen() || p.vt.CursorHidden() }
+// fullScreen reports whether a program seems to be drawing, and not printing lines. A serial login's
+// usual terminal type, vt100 or vt220, has no other screen.
+func (p *devicePane) fullScreen() bool { return p.vt.IsAltScreen() || p.vt.CursorHidden() || p.drawn }
 
 // encode gives a key as the device has asked for it.
 func (p *devicePane) encode(k key) []byte {
@@ -106,21 +117,26 @@ func (p *devicePane) draw(width, height int) (lines []string, cursor *tea.Positi
 	if p.vt.IsAltScreen() {
 		history = 0
 	}
+	under, last, moving := p.vt.Height()-height, p.vt.Height()-1, height
+	if p.fullScreen() && under > 0 && height > 1 {
+		moving--
+	}
 	if !p.fullScreen() {
 		p.top = at.Y - height + 1
-	} else if !p.vt.CursorHidden() {
-		p.top = max(min(p.top, at.Y), at.Y-height+1)
+	} else if !p.vt.CursorHidden() && at.Y < last {
+		p.top = max(min(p.top, at.Y), at.Y-moving+1)
 	}
-	under := p.vt.Height() - height
 	p.top = max(0, min(p.top, under))
 	p.back = max(p.top-under, min(p.back, history+p.top))
 
-	first := p.top - p.back
-	for y := first; y < first+height; y++ {
-		lines = append(lines, p.row(y, history, width))
-	}
-	if y := at.Y - first; !p.vt.CursorHidden() && y >= 0 && y < height {
-		cursor = &tea.Position{X: at.X, Y: y}
+	for i := range height {
+		y := p.top - p.back + i
+		if i == moving {
+			y = last
+		}
+		if lines = append(lines, p.row(y, history, width)); y == at.Y && !p.vt.CursorHidden() {
+			cursor = &tea.Position{X: at.X, Y: i}
+		}
 	}
 	return lines, cursor
 }

@@ -57,7 +57,7 @@ type keyboard struct {
 
 // read hands the terminal's input to the screens, and gives back what they leave.
 func (d *display) read(ctx context.Context, t *session.Terminal) {
-	unfinished := regexp.MustCompile(`\x1b(O|\[[0-?]*[ -/]*|\[M[^\x1b]{0,2})$`)
+	unfinished := regexp.MustCompile(`\x1b(O|\[\[|\[[0-?]*[ -/]*|\[M[^\x1b]{0,2})$`)
 	for deaf := false; !deaf; {
 		input, err := readWhole(ctx, t, unfinished)
 		if err != nil {
@@ -134,6 +134,9 @@ func (b *keyboard) decode(input []byte) (k key, ok bool) {
 	_, isUnknown := decoded.(uv.UnknownEvent)
 	if (isKey || isUnknown) && input[0] == esc && n > 1 && input[1] != '[' && input[1] != 'O' {
 		n, decoded = 1, uv.KeyPressEvent{Code: uv.KeyEscape} // Esc and then another key, in one packet
+	}
+	if len(input) > 3 && bytes.HasPrefix(input, []byte("\x1b[[")) && 'A' <= input[3] && input[3] <= 'E' {
+		n, decoded = 4, uv.KeyPressEvent{Code: uv.KeyF1 + rune(input[3]-'A')} // as the Linux console spells them
 	}
 	k.raw = input[:max(n, 1)]
 	afterCR := b.afterCR

@@ -114,8 +114,6 @@ func (o *observerPane) enter(line string) {
 	}
 }
 
-func (o *observerPane) warns() bool { return !o.status.Recording || o.status.Policy == guard.Auto }
-
 // statusLines is the status line, which wraps sooner than leave anything out.
 func (o *observerPane) statusLines(width int) []string {
 	s, onOff := o.status, map[bool]string{true: "on", false: "off"}

@@ -266,10 +266,6 @@ func (w *panes) draw(width, height int) frame {
 
 func (w *panes) compose(width, height int) (f frame) {
 	status := w.observer.statusLines(width)
-	// A program's last row holds its errors. It outranks a status line that has nothing to warn of.
-	if height-len(status) < deviceRows && w.onDevice && w.alone() && w.device.fullScreen() && !w.observer.warns() {
-		status = nil
-	}
 	height = max(1, height-len(status))
 	hint := fmt.Sprintf("%[1]s o switches%[2]s%[1]s ? helps", w.s.Escape(), dot)
 	var place uv.Rectangle
