@@ -80,3 +80,19 @@ func TestLogViewerKeepsTheOrderWhenTheClockGoesBack(t *testing.T) {
 	s.press("/^line 10$\r", `^>[\d:]+ +line 10$`)
 	s.press("/^line 2900$\rN", `^>.*line 2900$`)
 }
+
+func TestLogViewerCannotBeUsedToGuessASecret(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Options{Wires: []string{"a"}})
+	// What makes a name secret lies within the first stretch that the viewer holds, and the name beyond it.
+	printed(r, "a", strings.Repeat("x\r\n", 950)+"/snmp community\r\n")
+	for range 10 {
+		printed(r, "a", strings.Repeat("add name=public\r\n", 10))
+	}
+	printed(r, "a", "add name=hunter22\r\n")
+	s := openMenu(t, r, "vic")
+	s.press("l", "following")
+	s.press("g", `^>.*connected at 9600`)
+	s.press("/hunter22\r", "no earlier")
+	s.press("N", "no later")
+}

@@ -142,27 +142,18 @@ type quarry struct {
 
 func (h history) text(name string, pattern *regexp.Regexp) quarry {
 	matches := func(l logLine) bool { return l.Mark == "" && pattern.MatchString(l.Text) }
-	return quarry{name, matches, func(ctx context.Context, within record.Range, step direction) (record.Place, error) {
+	return quarry{name, matches, func(ctx context.Context, within record.Range, step direction) (nearest record.Place, _ error) {
 		query := record.Query{Regexp: pattern, Range: within}
 		if h.s.Filter() != nil {
 			query.Filter = h.s.Filter
 		}
-		if step == older {
-			for match, err := range record.Search(ctx, []record.Source{h.port.Source()}, query) {
-				return match.Place(), err
-			}
-			return 0, nil
-		}
-		filter := h.s.Filter()
-		for l, err := range record.Lines(ctx, []record.Source{h.port.Source()}, within) {
-			if filter != nil && l.Mark == "" {
-				l.Text = filter(l.Text)
-			}
-			if err != nil || matches(logLine{Line: l}) {
-				return l.Place(), err
+		// Search knows what came before a line, which says whether it is secret. It gives the newest first.
+		for match, err := range record.Search(ctx, []record.Source{h.port.Source()}, query) {
+			if nearest = match.Place(); err != nil || step == older {
+				return nearest, err
 			}
 		}
-		return 0, nil
+		return nearest, nil
 	}}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"consoled/gateway/session"
+	"consoled/internal/config"
 	"consoled/ports/record"
 )
 
@@ -136,11 +137,11 @@ func (v *viewer) askSearch() {
 			return
 		}
 		// What was copied from the screen is found, whether or not it also reads as an expression.
-		pattern, err := regexp.Compile("(?i)" + regexp.QuoteMeta(words) + "|" + words)
-		if err != nil {
-			pattern = regexp.MustCompile("(?i)" + regexp.QuoteMeta(words))
+		var pattern config.Regexp
+		if literal := "(?i)" + regexp.QuoteMeta(words); pattern.UnmarshalText([]byte(literal+"|"+words)) != nil {
+			pattern.Regexp = regexp.MustCompile(literal)
 		}
-		v.search, v.marker.found = new(v.text(fmt.Sprintf("%.40q", words), pattern)), pattern
+		v.search, v.marker.found = new(v.text(fmt.Sprintf("%.40q", words), pattern.Regexp)), pattern.Regexp
 		if len(v.lines) == 0 || !v.search.matches(v.lines[v.at]) {
 			v.jump(v.search, older)
 		}
