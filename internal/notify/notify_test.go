@@ -169,6 +169,9 @@ func TestWebhook(t *testing.T) {
 	if contains(t, got, "core1 bot waits for approval (2 steps): approvals show 7"); strings.Contains(got, "crash") {
 		t.Errorf("a repeat was posted: %q", got)
 	}
+	if line := n.postLine(time.Time{}, "core1", strings.Repeat("&", maxPostLine)); len(line) > maxPostLine {
+		t.Errorf("a line grew to %d bytes, so Slack would split its post", len(line))
+	}
 }
 
 func TestAWebhooksAddressIsNotInItsErrors(t *testing.T) {

@@ -62,8 +62,8 @@ func (n *Notifier) startWebhook(ctx context.Context, workers *sync.WaitGroup, c 
 // postLine words one line of a code block. Markup and @mentions are dead there, as long as
 // nothing ends the block or opens one of Slack's <control sequences>.
 func (n *Notifier) postLine(at time.Time, port, message string) string {
-	line := clip(text.Safe(fmt.Sprintf("%s %s %s %s", at.Format("Jan 2 15:04:05 MST"), n.Host(), port, message)), maxPostLine)
-	return strings.NewReplacer("`", "'", "&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(line)
+	line := text.Safe(fmt.Sprintf("%s %s %s %s", at.Format("Jan 2 15:04:05 MST"), n.Host(), port, message))
+	return clip(strings.NewReplacer("`", "'", "&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(line), maxPostLine)
 }
 
 func post(ctx context.Context, client *http.Client, address string, lines []string) error {
