@@ -78,7 +78,7 @@ type transfer struct {
 	unread  []byte
 	heard   []byte // for Rest
 	spoke   bool
-	asked   int    // requests so far, which a command line would take for typing
+	asked   int // requests so far, which a command line would take for typing
 	crc     bool
 	closing bool // only the packet that ends the transfer is left
 	started bool // the other end is in the protocol, so it must be told if we give up
