@@ -56,10 +56,15 @@ func (s *screen) text() string {
 // until waits for a picture of which something holds, and returns it.
 func (s *screen) until(what string, holds func(string) bool) string {
 	s.t.Helper()
-	for deadline := time.Now().Add(rig.Patience); ; time.Sleep(5 * time.Millisecond) {
-		if text := s.text(); holds(text) {
+	for deadline := time.Now().Add(rig.Patience); ; {
+		text := s.text()
+		if holds(text) {
 			return text
-		} else if time.Now().After(deadline) {
+		}
+		for len(s.String()) == s.drawn && time.Now().Before(deadline) {
+			time.Sleep(5 * time.Millisecond)
+		}
+		if time.Now().After(deadline) {
 			s.t.Fatalf("gave up waiting for %s in\n%s", what, text)
 		}
 	}

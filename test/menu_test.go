@@ -254,7 +254,8 @@ func TestMenuSurvivesAnyKeysAtAnySize(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	keys := strings.Fields("j k g G n N [ ] t 7 \x1b[A \x1b[B \x1b[5~ \x1b[6~ \x1b[<64;1;1M \x1b[<65;90;9M \x1b[<0;2;2M 日 \xff \x1b[200~x\x1b[201~")
 	for _, screen := range []string{"", "?", "s", "l", "l/a", ":\r", ":\r:help\r", "o", "o:help\r", "o\x14o", "o\x14z", "o\x14o\x14z", "o\x14m", "o\x14?"} {
-		s := openMenu(t, r, "vic")
+		s := rig.Open(t, r.Dial("vic"), "xterm-256color", "")
+		s.Expect("SINCE YOU LEFT")
 		s.Send(screen)
 		for _, size := range [][2]int{{1, 1}, {2, 3}, {9, 2}, {20, 5}, {121, 2}, {130, 30}} {
 			rig.Check(t, s.Session.WindowChange(size[1], size[0]))
