@@ -176,3 +176,12 @@ func TestEveryExampleParses(t *testing.T) {
 		}
 	}
 }
+
+func TestTheReferenceIsCurrent(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile("../docs/reference.md")
+	rig.Check(t, err)
+	if string(page) != consoled(t, "", "reference").Stdout {
+		t.Error("docs/reference.md is out of date: run make reference")
+	}
+}
