@@ -30,7 +30,7 @@ printf '%s\n' "$man" | gzip -9n | put share/man/man1/consoled.1.gz
 printf '%s\n' "$bash" | put share/bash-completion/completions/consoled
 printf '%s\n' "$fish" | put share/fish/vendor_completions.d/consoled.fish
 [ "$prefix" = /usr ] && functions=vendor-completions || functions=site-functions
-printf '%s\n' "$zsh" | put share/zsh/$functions/_consoled
+printf '%s\n' "$zsh" | put "share/zsh/$functions/_consoled"
 notices | gzip -9n | put share/doc/consoled/NOTICES.gz
 put share/doc/consoled/copyright <"$here/../LICENSE"
 sed "s|/usr/bin/consoled|$prefix/bin/consoled|" "$here/consoled.service" | put lib/systemd/system/consoled.service

@@ -22,7 +22,7 @@ apt-config dump Acquire::http Acquire::https Acquire::Check-Date Acquire::Check-
 # The host only extracts. Every maintainer script runs in the guest.
 [ "$(id -u)" = 0 ] && mode=root || mode=chrootless
 # shellcheck disable=SC2016
-mmdebstrap --mode=$mode --variant=extract --arch=arm64 --skip=check/qemu --aptopt="$BASE/apt.conf" \
+mmdebstrap --mode="$mode" --variant=extract --arch=arm64 --skip=check/qemu --aptopt="$BASE/apt.conf" \
 	--include='?essential' --include="$(paste -sd, "$image/packages.txt")" \
 	--setup-hook='for d in bin sbin lib; do mkdir -p "$1/usr/$d"; ln -s usr/$d "$1/$d"; done' \
 	--extract-hook='cp "$1"/var/cache/apt/archives/*.deb "$BASE/payload"' \
