@@ -282,7 +282,7 @@ func TestARack(t *testing.T) {
 			if lost := lines.missing(t, log); lost > 0 {
 				t.Fatalf("%d lines were lost", lost)
 			}
-			if strings.Count(log[strings.Index(log, "line 1."):], "[consoled: ") == marked {
+			if _, streamed, _ := strings.Cut(log, "line 1."); strings.Count(streamed, "[consoled: ") == marked {
 				t.Logf("no gap, after %d restarts that were too slow", marked)
 				return
 			} else if strings.Count(log, outlasted) != marked+1 || marked == 20 {

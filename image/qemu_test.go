@@ -117,14 +117,17 @@ func (c card) start(t *testing.T, cmdline string, args ...string) *machine {
 	m.process = exec.Command("qemu-system-aarch64", append(args,
 		"-S", "-display", "none", "-no-reboot", "-qmp", "unix:qmp,server=on,wait=off", "-kernel", "vmlinuz", "-initrd", "initrd.img",
 		"-append", strings.TrimSpace(c.read("cmdline.txt"))+" "+cmdline)...)
-	m.process.Dir, m.process.Stderr = c.dir, os.Stderr
+	var complaints strings.Builder
+	m.process.Dir, m.process.Stderr = c.dir, &complaints
 	m.process.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	must(0, m.process.Start())
 	t.Cleanup(func() {
 		if m.process.ProcessState == nil && t.Failed() {
 			t.Logf("console:\n%s\njournal:\n%s", c.read("console.log"), m.try("root", "journalctl --no-pager -n 60"))
 		}
-		m.cutPower()
+		if m.cutPower(); t.Failed() {
+			t.Logf("QEMU:\n%s", &complaints)
+		}
 	})
 	await(t, "<nil>", func() string {
 		var err error

@@ -118,7 +118,7 @@ func TestABrokenFileLeavesTheLastGoodOneInForce(t *testing.T) {
 		{configFile, "\n[discovery]\nbuad = 1", `consoled.toml:3: discovery.buad: unknown key; did you mean "baud"?`},
 		{configFile, "[users", "consoled.toml:1:"},
 		{"keys/bob.pub", "\x1b[2Jjunk", "users.bob.keys_file: key 1: not a public key"},
-		{networkFile, "\r\nadress = 192.0.2.1/24", `network.txt:2: adress: unknown key; did you mean "address"?`},
+		{networkFile, "\r\naddresse = 192.0.2.1/24", `network.txt:2: addresse: unknown key; did you mean "address"?`},
 		{networkFile, "address = 192.0.2.1", "with its prefix length"},
 		{networkFile, "address = 192.0.2.1/24\ngateway = 198.51.100.1", "in the same network"},
 		{networkFile, "hostname = a\nHostname = b", "network.txt:2: hostname is set twice"},
