@@ -172,7 +172,13 @@ func (p *Port) Events() []event.Event {
 	return slices.Clone(p.history.recent)
 }
 
-// seenLocked notes that user has looked at the port.
+// MarkSeen notes that user has looked at the port's events so far.
+func (p *Port) MarkSeen(user string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.seenLocked(user)
+}
+
 func (p *Port) seenLocked(user string) {
 	if missed := p.history.since(user); len(missed) > 0 {
 		latest := slices.MaxFunc(missed, func(a, b event.Event) int { return a.Time.Compare(b.Time) }).Time

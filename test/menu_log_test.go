@@ -43,6 +43,20 @@ func TestLogViewerMovesThroughMoreThanItHolds(t *testing.T) {
 	s.press("G", `^>.*live$`, "following")
 }
 
+func TestReadingTheLogMarksItsEventsAsSeen(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Options{Wires: []string{"a"}})
+	printed(r, "a", menuLinkDown)
+	s := openMenu(t, r, "ann")
+	s.see("1 link-down")
+	s.press("l", `^>.*0/7`)
+	r.Wire("a").Print(strings.ReplaceAll(menuLinkDown, "0/7", "0/8"))
+	s.see(`^>.*0/8`)
+	s.press("q", "SINCE YOU LEFT")
+	wantNotIn(t, s.text(), "link-down")
+	openMenu(t, r, "bob").see("2 link-down")
+}
+
 func TestLogViewerHighlights(t *testing.T) {
 	t.Parallel()
 	r := rig.Start(t, rig.Options{Wires: []string{"a"}, Tables: map[string]string{"users.ann": "keywords = ['uplink']"}})

@@ -53,7 +53,9 @@ func (v *viewer) read(seeking string, get func(context.Context) (window, error),
 			}
 			v.cancel()
 			if v.received = received; err == nil {
-				arrived(w)
+				if arrived(w); v.following() {
+					v.port.MarkSeen(v.s.User)
+				}
 			}
 			v.d.complain(err)
 		})
