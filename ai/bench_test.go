@@ -75,7 +75,7 @@ func startBench(t *testing.T, settings ...string) *bench {
 	t.Cleanup(func() { manager.Close() })
 	b.guard = guard.New(guard.Options{Dialects: set, Redact: rules, Audit: b.trail, Bus: bus})
 	t.Cleanup(b.guard.Close)
-	b.observer = ai.New(ai.Options{Config: func() *config.Config { return cfg }, Dialects: set, Redact: rules, Store: db, Audit: b.trail})
+	b.observer = ai.New(ai.Options{Config: func() *config.Config { return cfg }, Dialects: set, Redact: rules, Store: db, Audit: b.trail, Age: func() time.Duration { return 0 }})
 	b.port = manager.Ports()[0]
 	b.await("the port", func() bool { return b.port.Info().Connected })
 	b.print("")

@@ -57,14 +57,14 @@ func (o *Observer) remember(s Scope, question string, reply model.Reply) {
 	}
 	encoded, _ := json.Marshal(reply) // strings cannot fail
 	o.Store.Queue("INSERT INTO conversations (time, user, scope, role, text) VALUES (?1, ?2, ?3, ?4, ?5), (?1, ?2, ?3, ?6, ?7)",
-		time.Now().UnixMilli(), s.Who.User, s.key(), model.User, cmp.Or(question, model.Analyse), model.Assistant, string(encoded))
+		o.Age().Milliseconds(), s.Who.User, s.key(), model.User, cmp.Or(question, model.Analyse), model.Assistant, string(encoded))
 	o.Store.Queue(`DELETE FROM conversations WHERE time < ?3 OR user = ?1 AND id <=
 		(SELECT id FROM conversations WHERE user = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)`, s.Who.User, maxStored, o.oldest())
 }
 
 // oldest is the time before which a conversation has outlived the recordings that it quotes.
 func (o *Observer) oldest() int64 {
-	return time.Now().Add(-time.Duration(o.Config().Recording.Keep)).UnixMilli()
+	return (o.Age() - time.Duration(o.Config().Recording.Keep)).Milliseconds()
 }
 
 // Clear forgets a scope's conversation.

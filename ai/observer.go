@@ -50,6 +50,7 @@ type Options struct {
 	Redact   *redact.Rules
 	Store    *store.Store
 	Audit    *audit.Trail
+	Age      func() time.Duration // the recordings' clock, by which conversations are dated and removed
 }
 
 // An Observer answers for every user and port.

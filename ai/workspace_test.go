@@ -111,6 +111,8 @@ func TestHistoriesAreSeparate(t *testing.T) {
 	b.has(b.ask(global, "again"), "second")
 	b.observer.Forget(b.port.ID())
 	b.has(b.ask(global, "again"), "!second")
+	b.observer.Age = func() time.Duration { return 31 * 24 * time.Hour }
+	b.has(b.ask(global, "a month on"), "!again")
 }
 
 func TestRequestsAreLimitedForEachUser(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 
 // startObserver gives the hub its observer and guard, and starts explaining unattended events.
 func (d *Daemon) startObserver() {
-	d.AI = ai.New(ai.Options{Config: d.Config, Dialects: d.Dialects, Redact: d.Redactor, Store: d.Store, Audit: d.Trail})
+	d.AI = ai.New(ai.Options{Config: d.Config, Dialects: d.Dialects, Redact: d.Redactor, Store: d.Store, Audit: d.Trail, Age: d.Manager.Recorder().Age})
 	d.Guard = guard.New(guard.Options{Dialects: d.Dialects, Redact: d.Redactor, Audit: d.Trail, Bus: d.Bus})
 	d.Findings = append(d.Findings, d.keyFindings)
 

@@ -80,6 +80,13 @@ func (c calendar) crashedSince(at stamp) bool {
 }
 
 // nowLocked reads the store's own clock.
+// Age is how long the store has been open, over all its runs. No step of the clock moves it.
+func (s *Store) Age() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.nowLocked()
+}
+
 func (s *Store) nowLocked() stamp { return s.runs.current().Start + time.Since(s.opened) }
 
 func (s *Store) nextStampLocked() stamp {

@@ -1,4 +1,5 @@
--- Times are Unix milliseconds. A port is named by its lasting id, except in the audit trail,
+-- Times are Unix milliseconds, except that conversations go by the recordings' clock.
+-- A port is named by its lasting id, except in the audit trail,
 -- which keeps the name that the port had at the time.
 
 CREATE TABLE settings (
