@@ -42,6 +42,7 @@ type reader struct {
 
 	// Only Read uses these.
 	streaming bool
+	listening bool          // the set has been armed since before the last read
 	window    time.Duration // the tick in which the last output came
 	volume    int           // bytes read in that tick
 	flooding  bool          // the tick before it was too full to sleep through
@@ -118,8 +119,11 @@ func (r *reader) Read(p []byte) (n int, err error) {
 		if n, err = r.readNow(p); !errors.Is(err, unix.EAGAIN) {
 			return true
 		}
-		r.streaming = false
+		if r.streaming = false; r.listening {
+			return false
+		}
 		// Arming wakes nobody for output that came just before it, if the tty is still on the set's ready list.
+		r.listening = true
 		if err = r.arm(true); err == nil {
 			n, err = r.readNow(p)
 		}
@@ -147,6 +151,7 @@ func (r *reader) awaitsReply() bool { return time.Duration(r.eager.Load()) > r.w
 // nap sleeps until the given time since origin, or until output answers some input.
 func (r *reader) nap(until time.Duration) {
 	// The errors here are the deadline, or a Close that the next read reports.
+	r.listening = false
 	_ = r.arm(false)
 	_ = r.epoll.SetReadDeadline(r.origin.Add(until))
 	_ = r.poller.Read(func(uintptr) bool { return r.awaitsReply() })
