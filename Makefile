@@ -1,4 +1,6 @@
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+# The count of commits makes each package an upgrade of the one before.
+RELEASE := $(shell sed -n 's/^var version = "\(.*\)"/\1/p' cmd/consoled/main.go)
+VERSION ?= $(RELEASE)+$(shell git rev-list --count HEAD 2>/dev/null || echo 0)
 TAGS := interop,image,deb,model,faults
 export CONSOLED_PYTHON ?= $(CURDIR)/build/venv/bin/python
 

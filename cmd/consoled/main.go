@@ -7,7 +7,7 @@ import (
 	"consoled/internal/cli"
 )
 
-// version is set by the Makefile.
-var version = "dev"
+// version is the release. The Makefile adds the count of commits.
+var version = "0.1.0"
 
 func main() { os.Exit(cli.Main(version, os.Args[1:])) }
