@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"consoled/internal/event"
+	"consoled/internal/wake"
 	"consoled/ports"
 )
 
@@ -60,9 +61,7 @@ func (o *Observer) explain(ctx context.Context, port Watched, cause event.Event)
 			slog.Error("an explanation failed", "port", cause.Port, "cause", failure, "stack", string(debug.Stack()))
 		}
 	}()
-	select {
-	case <-time.After(settle):
-	case <-ctx.Done():
+	if !wake.After(ctx, settle) {
 		return
 	}
 	scope := Scope{Who: event.Actor{User: "(observer)", From: "unattended"}, Ports: []Port{port}, unattended: true}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"consoled/internal/event"
+	"consoled/internal/wake"
 	"consoled/ports/record"
 	"consoled/ports/track"
 )
@@ -242,13 +243,13 @@ func (c *Client) Tell(format string, args ...any) {
 
 func (c *Client) noticeLocked(text string) {
 	c.notices = append(c.notices[max(0, len(c.notices)+1-maxNotices):], notice{cmp.Or(c.private, &c.port.ring).end, text})
-	signal(c.wake)
+	wake.Up(c.wake)
 }
 
 // failLocked ends Next once it has returned what is waiting.
 func (c *Client) failLocked(why error) {
 	c.err = cmp.Or(c.err, why)
-	signal(c.wake)
+	wake.Up(c.wake)
 }
 
 // End detaches the client, and Next returns why.

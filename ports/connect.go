@@ -12,6 +12,7 @@ import (
 
 	"consoled/internal/config"
 	"consoled/internal/event"
+	"consoled/internal/wake"
 	"consoled/ports/line"
 	"consoled/ports/record"
 	"consoled/ports/track"
@@ -165,14 +166,14 @@ func (p *Port) pump(l line.Line) error {
 func (p *Port) ingestLocked(data []byte) {
 	if c := p.keyboard.holder; c != nil && c.private != nil {
 		c.private.write(data, c.cursor)
-		signal(c.wake)
+		wake.Up(c.wake)
 		return
 	}
 	p.recording.Append(p.ring.end, data)
 	p.ring.write(data, p.neededLocked())
 	p.shrinkSoonLocked()
 	for _, c := range p.clients {
-		signal(c.wake)
+		wake.Up(c.wake)
 	}
 	p.lastOutput = time.Now()
 	p.trackLocked(func(t *track.Tracker) {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"consoled/internal/wake"
 	"consoled/ports/line"
 	"consoled/ports/record"
 )
@@ -203,9 +204,7 @@ func (c *Client) Send(ctx context.Context, data []byte) error {
 			return cmp.Or(context.Cause(ctx), fmt.Errorf("%s is %w: %w", p.Name(), ErrUnplugged, err))
 		}
 		if data = data[n:]; pause > 0 {
-			select {
-			case <-time.After(pause):
-			case <-ctx.Done():
+			if !wake.After(ctx, pause) {
 				return context.Cause(ctx)
 			}
 		}
@@ -220,9 +219,7 @@ func (c *Client) Drain(ctx context.Context) error {
 		if err != nil || !c.Holding() || serial.Health().Unsent == 0 {
 			return nil
 		}
-		select {
-		case <-time.After(10 * time.Millisecond): // tcdrain cannot be interrupted
-		case <-ctx.Done():
+		if !wake.After(ctx, 10*time.Millisecond) { // tcdrain cannot be interrupted
 			return errors.Join(context.Cause(ctx), serial.Discard())
 		}
 	}

@@ -261,10 +261,3 @@ func (p *Port) announceLocked(except *Client, format string, args ...any) {
 	}
 	p.m.changed()
 }
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"consoled/internal/config"
+	"consoled/internal/wake"
 	"consoled/ports/line"
 	"consoled/ports/record"
 	"consoled/ports/track"
@@ -131,7 +132,7 @@ func (p *Port) update(e entry, settings config.Port, t target, alerts map[string
 	if t != p.target {
 		p.target = t
 		p.hangUp(nil)
-		signal(p.retarget)
+		wake.Up(p.retarget)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/sashabaranov/go-openai"
 
 	"consoled/internal/config"
+	"consoled/internal/wake"
 )
 
 const (
@@ -154,9 +155,7 @@ func (s server) Do(request *http.Request) (*http.Response, error) {
 			return &bounded, nil
 		}
 		response.Body.Close()
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if !wake.After(ctx, wait) {
 			return nil, ctx.Err()
 		}
 		if request.Body, err = request.GetBody(); err != nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"consoled/internal/config"
+	"consoled/internal/wake"
 	"consoled/ports"
 )
 
@@ -49,7 +50,7 @@ func (c *Console) Type(keys []byte) {
 		return
 	}
 	q.keys = q.keymap.Append(q.keys, keys, &settings)
-	q.wake()
+	wake.Up(q.more)
 }
 
 // A Keymap turns one terminal's Enter and Backspace into what a port's settings ask for.
@@ -72,13 +73,6 @@ func (m *Keymap) Append(sent, keys []byte, port *config.Port) []byte {
 		m.afterCR = key == '\r'
 	}
 	return sent
-}
-
-func (q *queue) wake() {
-	select {
-	case q.more <- struct{}{}:
-	default:
-	}
 }
 
 // take waits for keys and returns them all, or none once ctx has ended or no more will come.
@@ -106,7 +100,7 @@ func (q *queue) close() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.closed = true
-	q.wake()
+	wake.Up(q.more)
 }
 
 func (q *queue) discard() {

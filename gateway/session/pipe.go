@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"consoled/internal/wake"
 	"consoled/ports"
 )
 
@@ -130,9 +131,7 @@ func (o *outlet) linger(ctx context.Context) {
 	const quiet, longest = 300 * time.Millisecond, 5 * time.Second
 	for left := longest; left > 0; {
 		before := o.written.Load()
-		select {
-		case <-time.After(quiet):
-		case <-ctx.Done():
+		if !wake.After(ctx, quiet) {
 			return
 		}
 		if !o.writing.Load() {

@@ -7,6 +7,7 @@ import (
 
 	"consoled/gateway"
 	"consoled/internal/config"
+	"consoled/internal/wake"
 )
 
 // sshListener is where SSH listens: on the sockets that the daemon was given, or at the config's address.
@@ -64,9 +65,7 @@ func (d *Daemon) serveLocal() {
 	go func() {
 		defer close(stopped)
 		for ; err != nil; local, err = gateway.ListenLocal(d.Dir) {
-			select {
-			case <-time.After(time.Second):
-			case <-ctx.Done():
+			if !wake.After(ctx, time.Second) {
 				return
 			}
 		}

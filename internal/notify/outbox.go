@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"consoled/internal/wake"
 )
 
 const (
@@ -79,10 +81,7 @@ func (o *outbox) deliver(ctx context.Context, limit int, send func(context.Conte
 		if errors.Is(err, errRejected) {
 			o.drops.Add(uint64(len(batch)))
 		} else if failing {
-			select {
-			case <-ctx.Done():
-			case <-time.After(pause):
-			}
+			wake.After(ctx, pause)
 			pause = min(2*pause, lastRetry)
 			continue
 		}

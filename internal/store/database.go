@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"github.com/mattn/go-sqlite3"
+
+	"consoled/internal/wake"
 )
 
 // Migrations run in the order of their names. A released one never changes.
@@ -59,7 +61,7 @@ func (s *Store) replaceIfDamaged(db *sql.DB, err error) {
 	s.mu.Unlock()
 	if current && isDamage(err) {
 		s.setAside(err)
-		signal(s.work)
+		wake.Up(s.work)
 	}
 }
 

@@ -13,6 +13,8 @@ import (
 	"strconv"
 
 	"github.com/google/renameio/v2"
+
+	"consoled/internal/wake"
 )
 
 const settingsFormat = 1
@@ -73,7 +75,7 @@ func (s *Store) change(kind, key string, raw json.RawMessage) {
 	if !bytes.Equal(s.settings.Kinds[kind][key], raw) {
 		s.settings.set(kind, key, raw)
 		s.settings.Revision++
-		signal(s.work)
+		wake.Up(s.work)
 	}
 }
 
@@ -116,7 +118,7 @@ func (s *Store) Import(data json.RawMessage) error {
 	defer s.mu.Unlock()
 	s.settings.Kinds = settings.Kinds
 	s.settings.Revision++
-	signal(s.work)
+	wake.Up(s.work)
 	return nil
 }
 
@@ -153,7 +155,7 @@ func (s *Store) loadSettings() error {
 	}
 	if err != nil || lastGood.Revision != s.settings.Revision {
 		s.saved = -1
-		signal(s.work)
+		wake.Up(s.work)
 	} else {
 		s.saved = lastGood.Revision
 	}

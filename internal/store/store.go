@@ -11,6 +11,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"consoled/internal/wake"
 )
 
 const (
@@ -97,7 +99,7 @@ func (s *Store) Queue(query string, args ...any) {
 		return
 	}
 	s.queue = append(s.queue, write{query: query, args: args})
-	signal(s.work)
+	wake.Up(s.work)
 }
 
 // Exec runs a statement after those queued, and returns once it is safe on disk.
@@ -108,8 +110,8 @@ func (s *Store) Exec(ctx context.Context, query string, args ...any) error {
 	s.mu.Lock()
 	s.queue = append(s.queue, write{query, args, ctx, result})
 	s.mu.Unlock()
-	signal(s.work)
-	signal(s.urgent)
+	wake.Up(s.work)
+	wake.Up(s.urgent)
 	select {
 	case err := <-result:
 		return err
@@ -168,12 +170,5 @@ func Query[T any](ctx context.Context, s *Store, scan func(*sql.Rows, *T) error,
 			s.replaceIfDamaged(db, err)
 			yield(row, fmt.Errorf("cannot read the database: %w", err))
 		}
-	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/mattn/go-sqlite3"
+
+	"consoled/internal/wake"
 )
 
 func (s *Store) run() {
@@ -19,7 +21,7 @@ func (s *Store) run() {
 			closing = true
 		}
 		if s.commitQueue() != nil {
-			signal(s.work)
+			wake.Up(s.work)
 		}
 		select {
 		case <-time.After(rest):
