@@ -97,11 +97,7 @@ func (w *panes) open(d *display, s *session.Session) (_ screen, err error) {
 				s.End(err)
 				return
 			}
-			var screen io.Writer = w
-			if w.console.Client.Port().Settings().Newline == "crlf" {
-				screen = session.CRLF{Writer: w}
-			}
-			_, _ = screen.Write(output) // which cannot fail
+			_, _ = session.Screen(w, w.console.Client.Port()).Write(output) // which cannot fail
 		}
 	})
 	return w, nil

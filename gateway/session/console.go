@@ -244,11 +244,7 @@ func (c *Console) show(ctx context.Context, t io.Writer) error {
 		if err != nil {
 			return err
 		}
-		screen := t
-		if c.Client.Port().Settings().Newline == "crlf" {
-			screen = CRLF{t}
-		}
-		if _, err := screen.Write(data); err != nil {
+		if _, err := Screen(t, c.Client.Port()).Write(data); err != nil {
 			return err
 		}
 	}

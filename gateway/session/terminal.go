@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"consoled/internal/event"
+	"consoled/ports"
 	"consoled/ports/text"
 )
 
@@ -205,6 +206,14 @@ func (r *lineReader) Read(p []byte) (int, error) {
 		return 0, r.err
 	}
 	return r.line.Read(p)
+}
+
+// Screen returns w as a person should see p's output on it, by the port's newline setting of the moment.
+func Screen(w io.Writer, p *ports.Port) io.Writer {
+	if p.Settings().Newline == "crlf" {
+		return CRLF{w}
+	}
+	return w
 }
 
 // CRLF is a writer that ends each line as a terminal in raw mode needs it.

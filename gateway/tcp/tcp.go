@@ -115,8 +115,8 @@ func (c *client) Read(p []byte) (int, error) {
 }
 
 func (c *client) Write(p []byte) (int, error) {
-	if c.human() && c.Port().Settings().Newline == "crlf" {
-		return session.CRLF{Writer: c.wire}.Write(p)
+	if c.human() {
+		return session.Screen(c.wire, c.Port()).Write(p)
 	}
 	return c.wire.Write(p)
 }
