@@ -183,7 +183,11 @@ func (w *world) set(guarded bool, policy guard.Policy) {
 			w.policy = policy
 		}
 	})
-	w.say(":config "+map[bool]string{true: "on", false: "off"}[guarded], ":policy "+string(policy))
+	setting := ":config off"
+	if guarded {
+		setting = ":config on"
+	}
+	w.say(setting, ":policy "+string(policy))
 	w.locked(func() { w.guarded, w.policy = guarded, policy })
 }
 

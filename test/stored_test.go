@@ -54,7 +54,10 @@ func writeState(t *testing.T, to string) {
 		o.System = discover.System{Sys: "./sys", Dev: "dev"}
 		o.Record.Now = func() time.Time { return time.Now().Add(skew) }
 		o.Record.Fault = func(_, path string) error {
-			return map[bool]error{true: syscall.EIO}[cut && filepath.Ext(path) == ".segment"]
+			if cut && filepath.Ext(path) == ".segment" {
+				return syscall.EIO
+			}
+			return nil
 		}
 	}
 	r := rig.Start(t, options)

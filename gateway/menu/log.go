@@ -196,7 +196,7 @@ func (v *viewer) rows(i, width int) []string {
 		margin, look = ">", reversed
 	}
 	if !v.hideTimes {
-		margin += l.Time.Local().Format(time.TimeOnly) + map[bool]string{true: "?", false: " "}[l.Doubtful]
+		margin += l.Time.Local().Format(time.TimeOnly) + fit(when(l.Doubtful, "?"), 1)
 	}
 	if l.Mark != "" { // the rule in the margin is what no device can print
 		return hang(look.on(margin)+faint.on("─ "), blank(wide(margin)+2), faint.on(safe(l.Text)), width)

@@ -78,8 +78,10 @@ func (o *observerPane) edit(k key) {
 		o.enter(typed)
 	case wheelUp, wheelDown, "pgup", "pgdown":
 		o.text.scroll(motion(k, o.text.height))
-	case "ctrl+home", "ctrl+end":
-		o.text.scroll(map[bool]int{true: far, false: -far}[k.name == "ctrl+end"])
+	case "ctrl+home":
+		o.text.scroll(-far)
+	case "ctrl+end":
+		o.text.scroll(far)
 	case "up", "down":
 		o.recalled = max(0, min(o.recalled-motion(k, 0), len(o.entered)))
 		o.editor.input.SetValue(append(slices.Clip(o.entered), "")[len(o.entered)-o.recalled])
@@ -116,17 +118,24 @@ func (o *observerPane) enter(line string) {
 
 // statusLines is the status line, which wraps sooner than leave anything out.
 func (o *observerPane) statusLines(width int) []string {
-	s, onOff := o.status, map[bool]string{true: "on", false: "off"}
+	s := o.status
 	const alarm, caution = bad + ";" + reversed, warning + ";" + reversed
+	recording, policy := cell{"recording", reversed}, cell{"policy " + string(s.Policy), reversed}
+	if !s.Recording && s.Port != "" {
+		recording = cell{"NOT RECORDING", alarm}
+	}
+	if s.Policy == guard.Auto {
+		policy.ink = caution
+	}
 	lines, used := []string{""}, 0
 	for _, item := range []cell{
 		{cut(safe(s.Port), 24), bold + ";" + reversed},
 		{when(!strings.Contains(s.Port, ","), "host "+cut(cmp.Or(safe(s.Hostname), "?"), 24)), reversed},
-		map[bool]cell{true: {"recording", reversed}, false: {"NOT RECORDING", alarm}}[s.Recording || s.Port == ""],
+		recording,
 		{cut(safe(s.Engine), 36), reversed},
-		{"auto " + onOff[s.Auto], reversed},
-		{"guarded " + onOff[s.Guarded], reversed},
-		{"policy " + string(s.Policy), map[bool]ink{true: caution, false: reversed}[s.Policy == guard.Auto]},
+		{"auto " + onOff(s.Auto), reversed},
+		{"guarded " + onOff(s.Guarded), reversed},
+		policy,
 	} {
 		if item.text == "" {
 			continue
@@ -167,4 +176,11 @@ func rule(name, hint string, width int, focused bool) string {
 	left := cut(bar+" "+name+" ", width)
 	right := when(hint != "" && wide(left)+wide(hint)+4 <= width, " "+hint+" "+bar)
 	return look.on(left + strings.Repeat(bar, max(0, width-wide(left)-wide(right))) + right)
+}
+
+func onOff(on bool) string {
+	if on {
+		return "on"
+	}
+	return "off"
 }

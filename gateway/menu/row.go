@@ -164,7 +164,11 @@ func (r *row) matches(filter string) bool {
 func (r *row) details(demo bool) string {
 	var people []string
 	for _, p := range r.Clients {
-		people = append(people, p.String()+map[bool]string{true: " has the keyboard", false: " watches"}[p.Writing])
+		doing := " watches"
+		if p.Writing {
+			doing = " has the keyboard"
+		}
+		people = append(people, p.String()+doing)
 	}
 	var latest string
 	if len(r.missed) > 0 {

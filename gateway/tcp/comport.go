@@ -165,7 +165,12 @@ func (c *comPort) answerByte(command telnet.Command, value byte) []byte {
 }
 
 func (c *comPort) control(value byte) byte {
-	state := func(ask byte, isOn bool) byte { return ask + map[bool]byte{true: on, false: off}[isOn] }
+	state := func(ask byte, isOn bool) byte {
+		if isOn {
+			return ask + on
+		}
+		return ask + off
+	}
 	flow := func(l config.Line) byte { return byte(slices.Index(flows(), l.Flow) + 1) }
 	switch want := c.settings(); {
 	case value < askBreak || value == flowByDCD || value == flowByDSR:
@@ -215,10 +220,14 @@ func (c *comPort) drive(ask byte, lower bool) {
 	if ask == askRTS {
 		name, set = "RTS", line.Serial.SetRTS
 	}
+	level := " on"
+	if lower {
+		level = " off"
+	}
 	p := c.client.Port()
 	if serial, err := p.Serial(); err == nil && set(serial, !lower) == nil {
 		c.lowered[ask] = lower
-		c.client.session.Audit("line", p.Name(), name+map[bool]string{true: " off", false: " on"}[lower])
+		c.client.session.Audit("line", p.Name(), name+level)
 	}
 }
 

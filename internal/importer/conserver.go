@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"net"
 	"regexp"
 	"slices"
 	"strconv"
@@ -146,7 +145,7 @@ func (c *conserver) console(name string, block settings) {
 		p.Device, bad = c.substitute(device, substitutions, values)
 		c.setLine(p, parity, take("options"))
 	case kind == "host":
-		p.Device = map[bool]string{true: "tcp://", false: "telnet://"}[strings.EqualFold(protocol, "raw")] + net.JoinHostPort(host, strconv.Itoa(computed))
+		p.Device = remoteDevice(protocol, host, strconv.Itoa(computed))
 	default:
 		bad = fmt.Errorf("its type is %q, not device or host; for a command that runs ssh, use an ssh:// device", kind)
 	}
@@ -175,7 +174,11 @@ func (c *conserver) setLine(p *port, parity, options string) {
 	}
 	// With parity, conserver sends seven data bits.
 	framing := map[string]string{"even": "7E", "odd": "7O", "mark": "7M", "space": "7S", "none": "8N", "": "8N"}[strings.ToLower(parity)]
-	if p.Framing = cmp.Or(framing, parity) + map[bool]string{true: "2", false: "1"}[on["cstopb"]]; p.Framing == "8N1" {
+	stopBits := "1"
+	if on["cstopb"] {
+		stopBits = "2"
+	}
+	if p.Framing = cmp.Or(framing, parity) + stopBits; p.Framing == "8N1" {
 		p.Framing = ""
 	}
 	_, ixonGiven := on["ixon"]

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net"
 	"path"
 	"regexp"
 	"strings"
@@ -254,3 +255,11 @@ func (im *importer) result(name string) (Result, error) {
 }
 
 var errUnloadable = errors.New("the imported ports do not make a valid config")
+
+// remoteDevice is the address of a console on another server. Whatever is not raw is telnet.
+func remoteDevice(protocol, host, number string) string {
+	if strings.EqualFold(protocol, "raw") {
+		return "tcp://" + net.JoinHostPort(host, number)
+	}
+	return "telnet://" + net.JoinHostPort(host, number)
+}

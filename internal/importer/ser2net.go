@@ -76,7 +76,7 @@ func (s *ser2net) convert(c connection) {
 			options = append(options, parseOption(word))
 		}
 	case protocol != "" && host != "":
-		d.Device = map[bool]string{true: "tcp://", false: "telnet://"}[protocol == "raw"] + net.JoinHostPort(host, number)
+		d.Device = remoteDevice(protocol, host, number)
 	default: // named only by its kind, because the rest may hold a password
 		s.note(c.name, "not imported: its connector (%s) is not a serial device, or plain TCP or telnet", kind(append(layers, "none")[0]))
 		return
