@@ -25,22 +25,23 @@ type Dialect struct {
 	Name  string `toml:"-"`
 	Title string `toml:"title"`
 	// Underlies marks what other platforms boot through, so that its signatures do not displace them.
-	Underlies  bool              `toml:"underlies"`
-	WrapsLogs  bool              `toml:"wraps_logs"` // it breaks a long message at the margin
-	PagerKey   string            `toml:"pager_key"`
-	Signatures []*Pattern        `toml:"signatures"`
-	Logs       []*Pattern        `toml:"logs"`
-	Verify     []Verify          `toml:"verify"`
-	Prompts    Prompts           `toml:"prompts"`
-	History    History           `toml:"history"`
-	Events     Events            `toml:"events"`
-	Wordings   Events            `toml:"wordings"` // for log messages that no platform lists
-	Advice     map[string]Advice `toml:"advice"`   // by event kind
-	Catches    []Catch           `toml:"catch"`
-	Blocks     []Block           `toml:"block"`
-	Probes     Probes            `toml:"probes"`
-	Commands   Commands          `toml:"commands"`
-	Secrets    Secrets           `toml:"secrets"`
+	Underlies    bool              `toml:"underlies"`
+	WrapsLogs    bool              `toml:"wraps_logs"` // it breaks a long message at the margin
+	PagerKey     string            `toml:"pager_key"`
+	Continuation string            `toml:"continuation"` // its prompt for more of the same command
+	Signatures   []*Pattern        `toml:"signatures"`
+	Logs         []*Pattern        `toml:"logs"`
+	Verify       []Verify          `toml:"verify"`
+	Prompts      Prompts           `toml:"prompts"`
+	History      History           `toml:"history"`
+	Events       Events            `toml:"events"`
+	Wordings     Events            `toml:"wordings"` // for log messages that no platform lists
+	Advice       map[string]Advice `toml:"advice"`   // by event kind
+	Catches      []Catch           `toml:"catch"`
+	Blocks       []Block           `toml:"block"`
+	Probes       Probes            `toml:"probes"`
+	Commands     Commands          `toml:"commands"`
+	Secrets      Secrets           `toml:"secrets"`
 }
 
 // Prompts are what a device prints when it waits. What follows a match was typed.

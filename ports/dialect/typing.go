@@ -61,6 +61,12 @@ func (s *Set) PagerKey(platform string) string {
 	return s.common.PagerKey
 }
 
+// Continues reports whether an unfinished line is a platform's prompt for more of the same command.
+func (s *Set) Continues(platform string, line []byte) bool {
+	d := s.Get(platform)
+	return d != nil && d.Continuation != "" && d.Continuation == string(line)
+}
+
 // CatchAt returns how to stop the boot, if line, which may be unfinished, shows that now is the time.
 // A line that names its key is believed on any platform, since many share a bootloader.
 func (s *Set) CatchAt(platform, line string) (Catch, bool) {

@@ -88,7 +88,7 @@ func (r *reply) lull(s track.Status) (lull time.Duration, waits bool) {
 
 // unfinished reports whether a shell has answered with nothing but its prompt for more of the same command.
 func (r *reply) unfinished() bool {
-	return r.begun && !r.printed && string(r.screen.Partial()) == "> " && slices.Contains([]string{"linux", "uboot"}, r.before.Platform)
+	return r.begun && !r.printed && r.dialects.Continues(r.before.Platform, r.screen.Partial())
 }
 
 // shows reports whether s is an empty prompt of any kind that was printed after the return and is unanswered.
