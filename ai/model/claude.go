@@ -12,8 +12,13 @@ import (
 	"consoled/internal/config"
 )
 
-func claudeCode() cli {
-	return cli{name: "claude", title: "Claude Code", vendor: "Anthropic", keyVariable: "ANTHROPIC_API_KEY", invoke: invokeClaude, read: readClaude}
+func newClaude(profile config.Profile) (completer, error) {
+	if effort := profile.ReasoningEffort; effort == "none" || effort == "minimal" {
+		return nil, fmt.Errorf("the claude engine would ignore reasoning_effort = %q: its lowest is low", effort)
+	}
+	return cli{
+		name: "claude", title: "Claude Code", vendor: "Anthropic", keyVariable: "ANTHROPIC_API_KEY", invoke: invokeClaude, read: readClaude,
+	}.with(profile)
 }
 
 func invokeClaude(profile config.Profile, system, _ string) (args, env []string, err error) {

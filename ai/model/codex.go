@@ -13,8 +13,8 @@ import (
 	"consoled/internal/config"
 )
 
-func codex() cli {
-	return cli{name: "codex", title: "Codex", vendor: "OpenAI", keyVariable: "CODEX_API_KEY", invoke: invokeCodex, read: readCodex}
+func newCodex(profile config.Profile) (completer, error) {
+	return cli{name: "codex", title: "Codex", vendor: "OpenAI", keyVariable: "CODEX_API_KEY", invoke: invokeCodex, read: readCodex}.with(profile)
 }
 
 func invokeCodex(profile config.Profile, system, dir string) (args, env []string, err error) {

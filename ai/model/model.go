@@ -69,8 +69,8 @@ type completer interface {
 func engines() map[string]func(config.Profile) (completer, error) {
 	return map[string]func(config.Profile) (completer, error){
 		"openai": newServer,
-		"claude": claudeCode().with,
-		"codex":  codex().with,
+		"claude": newClaude,
+		"codex":  newCodex,
 	}
 }
 

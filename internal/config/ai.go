@@ -68,8 +68,6 @@ func (p *Profile) check() error {
 		return errors.New("give api_key_file or api_key_env, not both")
 	case p.APIKeyEnv != "" && strings.ToUpper(p.APIKeyEnv) != p.APIKeyEnv && strings.Contains(p.APIKeyEnv, "-"):
 		return errors.New("api_key_env looks like the key itself: give the name of the variable that holds it")
-	case p.Engine == "claude" && (p.ReasoningEffort == "none" || p.ReasoningEffort == "minimal"):
-		return fmt.Errorf("the claude engine would ignore reasoning_effort = %q: its lowest is low", p.ReasoningEffort)
 	case p.Timeout == 0:
 		return errors.New("timeout must be above zero")
 	case p.Context < 1000 || p.Context > MaxContext:
