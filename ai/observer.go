@@ -189,7 +189,7 @@ func (o *Observer) Ask(ctx context.Context, s Scope, question string, answer fun
 	if remembers {
 		request.History = o.history(ctx, s, engine.context/2)
 	}
-	raw, err := engine.engine.Reply(ctx, request, func(piece string) { answer(Printable(piece)) })
+	raw, err := engine.engine.Reply(ctx, request, func(piece string) { answer(text.SafeLines(piece)) })
 	reply, raised := o.digest(engine.Name, raw, s, infos)
 
 	outcome := fmt.Sprintf("%d bytes of answer, steps: %d, risks raised: %d", len(raw.Answer), len(reply.Steps), raised)
@@ -220,7 +220,7 @@ func (o *Observer) Advise(s Scope, events []event.Event) Reply {
 // digest makes a reply fit to show, and ends a change with a step that verifies it.
 // It counts the steps whose risk we rate above their claim.
 func (o *Observer) digest(engine string, raw model.Reply, s Scope, infos []ports.Info) (reply Reply, raised int) {
-	reply = Reply{Engine: engine, Answer: Printable(raw.Answer), Question: Printable(raw.Question), Flaw: raw.Flaw}
+	reply = Reply{Engine: engine, Answer: text.SafeLines(raw.Answer), Question: text.SafeLines(raw.Question), Flaw: raw.Flaw}
 	steps := make([]guard.Step, len(raw.Steps))
 	for i, step := range raw.Steps {
 		steps[i] = guard.Step{Command: strings.Trim(step.Command, " "), Why: step.Why, Own: engine == BuiltIn}
@@ -274,13 +274,4 @@ func (o *Observer) admit(user string) error {
 	}
 	o.asked[user] = append(recent, time.Now())
 	return nil
-}
-
-// Printable makes untrusted text safe for a terminal, and keeps its lines.
-func Printable(s string) string {
-	lines := strings.Split(s, "\n")
-	for i, line := range lines {
-		lines[i] = text.Safe(line)
-	}
-	return strings.Join(lines, "\n")
 }

@@ -15,6 +15,7 @@ import (
 	"consoled/ai/guard"
 	"consoled/internal/event"
 	"consoled/ports"
+	"consoled/ports/text"
 )
 
 // A Kind says what an Entry is, and so how to draw it.
@@ -206,7 +207,7 @@ func (w *Workspace) glance() bool {
 		w.status.Recording = w.status.Recording && info.Recording
 		w.status.Guarded = w.status.Guarded && powers.Approve
 		if w.port() != nil {
-			w.status.Hostname = ai.Printable(info.Hostname)
+			w.status.Hostname = text.SafeLines(info.Hostname)
 		}
 		if w.status.Policy == guard.Auto && !powers.Auto {
 			w.status.Policy = guard.Strict
@@ -232,7 +233,7 @@ func (w *Workspace) glance() bool {
 }
 
 func (w *Workspace) say(kind Kind, format string, args ...any) {
-	w.emit(Entry{Kind: kind, Text: ai.Printable(fmt.Sprintf(format, args...))})
+	w.emit(Entry{Kind: kind, Text: text.SafeLines(fmt.Sprintf(format, args...))})
 }
 
 // emit sends an entry. An empty one goes only if the status has changed.

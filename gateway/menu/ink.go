@@ -121,8 +121,6 @@ func when(holds bool, s string) string {
 	return ""
 }
 
-func count(n int, thing string) string { return fmt.Sprintf("%d %s%s", n, thing, when(n != 1, "s")) }
-
 // clock gives a time of day, with the date unless it is today's.
 func clock(t time.Time) string {
 	if t = t.Local(); t.Format(time.DateOnly) == time.Now().Format(time.DateOnly) {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"consoled/gateway/session"
 	"consoled/gpio"
 )
@@ -209,7 +211,9 @@ func title(s *session.Session) string {
 	return bold.on("consoled") + dot + safe(fmt.Sprintf("%s%s%s (%s)", s.Name(), dot, s.User, s.Settings().Role))
 }
 
-func approvalsWaiting(n int) string { return warning.on(when(n > 0, count(n, "approval")+" waiting")) }
+func approvalsWaiting(n int) string {
+	return warning.on(when(n > 0, english.Plural(n, "approval", "")+" waiting"))
+}
 
 // banners say what holds for the whole rack.
 func banners(s *session.Session, width int) (lines []string) {

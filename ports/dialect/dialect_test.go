@@ -44,11 +44,11 @@ func TestUserFilesAddAndOverride(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if set.Check("pdu") != nil || set.PagerKey("pdu") != "n" || !set.IsRejection("pdu", "E102: not found") {
+	if set.Check("pdu") != nil || set.PagerKey("pdu") != "n" || !rejects(set, "pdu", "E102: not found") {
 		t.Error("the new platform is not in force")
 	}
 	ios := set.Get("ios")
-	if !set.IsRejection("ios", "Nope") || set.IsRejection("ios", "% Invalid input") || len(ios.Catches) != 1 || ios.Catches[0].Break {
+	if !rejects(set, "ios", "Nope") || rejects(set, "ios", "% Invalid input") || len(ios.Catches) != 1 || ios.Catches[0].Break {
 		t.Error("the keys that the file sets were not replaced")
 	}
 	if ios.Title != "IOS" || len(ios.Events.Link) == 0 || len(ios.Advice["crash"].Next) == 0 {
@@ -66,7 +66,7 @@ func TestUserFilesAsPeopleSaveThem(t *testing.T) {
 		"UTF-16 BE": unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
 	} {
 		content, _ := saved.NewEncoder().String(crlf)
-		if set, err := loadWith(t, map[string]string{"Pdu.TOML": content}); err != nil || !set.IsRejection("pdu", "Refus\u00e9") {
+		if set, err := loadWith(t, map[string]string{"Pdu.TOML": content}); err != nil || !rejects(set, "pdu", "Refus\u00e9") {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
@@ -154,8 +154,8 @@ func TestLogLines(t *testing.T) {
 		"Sat Jan  2 12:00:00 UTC 2027":                                  false,
 		"% Invalid input detected at '^' marker.":                       false,
 	} {
-		if set.IsLog(line) != want {
-			t.Errorf("IsLog(%q) is not %v", line, want)
+		if (set.LogStart([]byte(strings.TrimSpace(line))) == 0) != want {
+			t.Errorf("%q is a log line: want %v", line, want)
 		}
 	}
 }
@@ -191,4 +191,15 @@ func FuzzIndex(f *testing.F) {
 			checkIndex(t, dialect.NewIndex([]*dialect.Pattern{p}), 0, p, line)
 		}
 	})
+}
+
+// rejects reports whether the first event rule that matches a line calls it a refused command.
+func rejects(set *dialect.Set, platform, line string) bool {
+	rules := set.Rules()
+	for _, i := range rules.Candidates([]byte(line), nil) {
+		if r := &rules.List[i]; r.Role == dialect.Event && r.Applies(platform) && r.Regexp().MatchString(line) {
+			return r.Kind == event.CommandError
+		}
+	}
+	return false
 }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-
-	"consoled/internal/event"
 )
 
 // usualCandidates is room for the candidates of nearly any line, so that they stay on the stack.
@@ -29,20 +27,6 @@ func (s *Set) FindLog(line []byte) (first int, form *Pattern) {
 		}
 	}
 	return first, form
-}
-
-// IsLog reports whether a finished line is one that the device printed unasked.
-func (s *Set) IsLog(line string) bool { return s.LogStart([]byte(strings.TrimSpace(line))) == 0 }
-
-// IsRejection reports whether a finished line says that the device refused a command.
-func (s *Set) IsRejection(platform, line string) bool {
-	rules := s.Rules()
-	for _, i := range rules.Candidates([]byte(line), make([]int, 0, usualCandidates)) {
-		if r := &rules.List[i]; r.Role == Event && r.Applies(platform) && r.Regexp().MatchString(line) {
-			return r.Kind == event.CommandError
-		}
-	}
-	return false
 }
 
 // ShowsHistory reports whether a command prints old log lines, or what other devices said.

@@ -23,6 +23,15 @@ func Safe(s string) string {
 	}, s)
 }
 
+// SafeLines is Safe for text that keeps its lines.
+func SafeLines(s string) string {
+	lines := strings.Split(s, "\n")
+	for i, line := range lines {
+		lines[i] = Safe(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
 // Decode reads a file as people save it: UTF-8, or UTF-16 with a byte order mark.
 func Decode(r io.Reader) io.Reader {
 	return transform.NewReader(r, encoding.BOMOverride(transform.Nop))
