@@ -1,18 +1,10 @@
 package ports
 
 import (
-	"context"
-	"database/sql"
-	"encoding/json"
-	"iter"
-	"runtime/debug"
 	"slices"
-	"strings"
 	"time"
 
 	"consoled/internal/event"
-	"consoled/internal/store"
-	"consoled/ports/dialect"
 	"consoled/ports/track"
 )
 
@@ -44,42 +36,6 @@ func (h *history) since(user string) []event.Event {
 func (h *history) unseen() bool {
 	seen := h.seen[anyone]
 	return slices.ContainsFunc(h.recent, func(e event.Event) bool { return e.Kind.Serious() && e.Time.After(seen) })
-}
-
-func (p *Port) trackOptionsLocked() track.Options {
-	return track.Options{
-		Platform: strings.ToLower(p.settings.Platform), Prompt: p.settings.Prompt.Regexp, Alerts: p.history.alerts,
-		Hostname: p.entry.Hostname, LastPlatform: p.entry.Platform,
-		OnLine: func(line []byte) {
-			if p.m.Bus.Lines.Wanted() && !p.recording.Paused() {
-				p.m.Bus.Lines.Publish(event.Line{Port: p.entry.Name, Time: p.lastOutput, Text: string(line)})
-			}
-		},
-	}
-}
-
-// trackLocked uses the tracker. A panic in a dialect costs what was known of the device, never the port.
-func (p *Port) trackLocked(use func(*track.Tracker)) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			p.m.Log.Error("tracking failed", "port", p.entry.Name, "cause", cause, "stack", string(debug.Stack()))
-			p.tracker = track.New(p.m.Dialects, p.trackOptionsLocked())
-		}
-	}()
-	use(p.tracker)
-}
-
-// rememberLocked keeps who the device is, so that another one on this cable is noticed after a restart.
-func (p *Port) rememberLocked() {
-	if p.recording.Paused() {
-		return
-	}
-	p.trackLocked(func(t *track.Tracker) {
-		if status := t.Status(); status.Hostname != "" {
-			p.entry.Hostname, p.entry.Platform = status.Hostname, status.Platform
-			p.m.saved.Put(p.id, p.entry)
-		}
-	})
 }
 
 func (p *Port) raiseLocked(e event.Event) {
@@ -190,89 +146,8 @@ func (p *Port) seenLocked(user string) {
 	}
 }
 
-// leftLocked notes that a person has gone, and whether they left the device open to the next one.
-func (p *Port) leftLocked(c *Client) {
-	p.rememberLocked()
-	defer p.seenLocked(c.User)
-	if !c.typed || p.closed != nil || p.watchedLocked() {
-		return
-	}
-	p.trackLocked(func(t *track.Tracker) {
-		if status := t.Status(); status.State == dialect.Exec || status.State == dialect.Config {
-			p.raiseLocked(event.Event{
-				Kind: event.LeftLoggedIn, Time: time.Now(), Subject: c.User, Line: status.Prompt, Count: 1,
-				Note: c.User + " left the device logged in",
-			})
-		}
-	})
-}
-
 func (p *Port) purgeEventsLocked() {
 	p.history.recent = nil
 	p.m.Store.Queue("DELETE FROM events WHERE port = ?", p.id)
 	p.m.changed()
-}
-
-// An EventQuery chooses stored events.
-type EventQuery struct {
-	Since, Until time.Time
-	Kinds        []event.Kind // none: all
-	Limit        int
-}
-
-// Events yields the newest events of some ports that match, oldest first.
-func (m *Manager) Events(ctx context.Context, ports []*Port, q EventQuery) iter.Seq2[event.Event, error] {
-	names := map[string]string{}
-	for _, p := range ports {
-		names[p.id] = p.Name()
-	}
-	return m.queryEvents(ctx, names, q)
-}
-
-func (m *Manager) queryEvents(ctx context.Context, names map[string]string, q EventQuery) iter.Seq2[event.Event, error] {
-	scan := func(rows *sql.Rows, e *event.Event) error {
-		err := rows.Scan(&e.ID, &e.Port, (*store.Time)(&e.Time), &e.Kind, &e.Subject, &e.Line, &e.Note, &e.Count)
-		e.Port = names[e.Port]
-		return err
-	}
-	ids, _ := json.Marshal(names) // strings always marshal
-	kinds, _ := json.Marshal(q.Kinds)
-	since, until := store.Span(q.Since, q.Until)
-	// Either way SQLite walks an index from its newest end, and stops at the limit.
-	port, order := "+port IN (SELECT key FROM json_each(?1)) AND time", "time"
-	if len(names) == 1 && q.Since.IsZero() {
-		port, order = "port = (SELECT key FROM json_each(?1)) AND +time", "id"
-	}
-	kind := "kind IN (SELECT value FROM json_each(?4))"
-	if len(q.Kinds) == 0 {
-		kind = "TRUE"
-	}
-	return store.Query(ctx, m.Store, scan, `SELECT * FROM (
-		SELECT * FROM events WHERE `+port+` BETWEEN ?2 AND ?3 AND `+kind+`
-		ORDER BY `+order+` DESC LIMIT ?5) ORDER BY id`, string(ids), since, until, string(kinds), q.Limit)
-}
-
-// loadHistory reads what it can in good time. Without it, menus only miss earlier events.
-func (m *Manager) loadHistory(ctx context.Context, e entry) history {
-	h, now := history{seen: map[string]time.Time{}}, time.Now()
-	// A time from when the clock was ahead would make every new event look seen.
-	past := func(t time.Time) time.Time { return time.UnixMilli(min(t.UnixMilli(), now.UnixMilli())) }
-	for stored, err := range m.queryEvents(ctx, map[string]string{e.ID: e.Name}, EventQuery{Limit: recentEvents}) {
-		if err == nil {
-			stored.Time = past(stored.Time)
-			h.recent = append(h.recent, stored)
-			m.folder.After(stored.ID)
-		}
-	}
-	type mark struct {
-		user string
-		time time.Time
-	}
-	scan := func(rows *sql.Rows, s *mark) error { return rows.Scan(&s.user, (*store.Time)(&s.time)) }
-	for seen, err := range store.Query(ctx, m.Store, scan, "SELECT user, time FROM seen WHERE port = ?", e.ID) {
-		if err == nil {
-			h.seen[seen.user] = past(seen.time)
-		}
-	}
-	return h
 }

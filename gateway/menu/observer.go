@@ -177,10 +177,3 @@ func rule(name, hint string, width int, focused bool) string {
 	right := when(hint != "" && wide(left)+wide(hint)+4 <= width, " "+hint+" "+bar)
 	return look.on(left + strings.Repeat(bar, max(0, width-wide(left)-wide(right))) + right)
 }
-
-func onOff(on bool) string {
-	if on {
-		return "on"
-	}
-	return "off"
-}
