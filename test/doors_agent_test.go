@@ -190,10 +190,7 @@ func TestEveryCommandAtEveryDoorWithEveryRole(t *testing.T) {
 
 func agentAtCore1(t *testing.T) (*rig.Rig, *sim.Device) {
 	t.Parallel()
-	r := rig.Start(t, rig.Options{Sim: sim.Options{Devices: []string{"core1"}}, Config: agentsEnabled})
-	r.Rack.Device("core1").Greet()
-	r.AwaitState("core1", "exec")
-	return r, r.Rack.Device("core1")
+	return startCore1(t, agentsEnabled)
 }
 
 // approveNext has bob approve the one proposal in the inbox, once it is there.

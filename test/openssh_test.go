@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
 	"consoled/gateway"
@@ -23,19 +22,6 @@ import (
 
 func program(t *testing.T, argv ...string) *exec.Cmd {
 	return exec.CommandContext(t.Context(), argv[0], argv[1:]...)
-}
-
-// onPTY starts a program on a terminal, and returns its keyboard and screen.
-func onPTY(t *testing.T, cmd *exec.Cmd) (*os.File, *rig.Buffer) {
-	keyboard, err := pty.Start(cmd)
-	rig.Check(t, err)
-	screen := rig.NewBuffer(t)
-	go io.Copy(screen, keyboard) //nolint:errcheck // ends with the program
-	t.Cleanup(func() {
-		keyboard.Close()
-		_ = cmd.Wait() // the test's end has killed it
-	})
-	return keyboard, screen
 }
 
 func TestOpenSSHPassesEveryByteBothWays(t *testing.T) {
@@ -62,7 +48,7 @@ func TestOpenSSHPassesEveryByteBothWays(t *testing.T) {
 
 func TestOpenSSHBreak(t *testing.T) {
 	r, u := withUART(t)
-	keyboard, screen := onPTY(t, program(t, r.OpenSSH("bob+sw1")...))
+	keyboard, screen := onTerminal(t, program(t, r.OpenSSH("bob+sw1")...))
 	screen.Expect("helps]")
 	_, err := keyboard.WriteString("~B")
 	rig.Check(t, err)
@@ -97,7 +83,7 @@ func TestAsciinemaPlaysACast(t *testing.T) {
 	r, wire := oneWire(t)
 	wire.Print("\x1b[1mcafé\x1b[m\r\nsw1#")
 	awaitLog(r, "sw1", "sw1#")
-	_, screen := onPTY(t, program(t, "asciinema", "cat", writeFile(t, "sw1.cast", r.Must("ann", "log sw1 --cast"))))
+	_, screen := onTerminal(t, program(t, "asciinema", "cat", writeFile(t, "sw1.cast", r.Must("ann", "log sw1 --cast"))))
 	screen.Expect("\x1b[1mcafé\x1b[m")
 }
 
@@ -108,7 +94,7 @@ func TestDeadAndSilentConnectionsEndAndAnIdleOneStays(t *testing.T) {
 	rig.Check(t, err)
 	defer silent.Close()
 	idle, frozen := r.Attach("bob:sw2"), program(t, r.OpenSSH("ann:sw1")...)
-	_, screen := onPTY(t, frozen)
+	_, screen := onTerminal(t, frozen)
 	screen.Expect("helps]")
 	rig.Check(t, frozen.Process.Signal(unix.SIGSTOP))
 	awaitClients(r, "sw1", 0)

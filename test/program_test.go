@@ -30,14 +30,17 @@ func writeFile(t *testing.T, name, content string) string {
 	return path
 }
 
-// onTerminal starts a program on a terminal of its own.
-func onTerminal(t *testing.T, program *exec.Cmd) (keyboard io.Writer, screen *rig.Buffer) {
-	terminal, err := pty.Start(program)
+// onTerminal starts a program on a terminal, and returns its keyboard and screen.
+func onTerminal(t *testing.T, cmd *exec.Cmd) (*os.File, *rig.Buffer) {
+	keyboard, err := pty.Start(cmd)
 	rig.Check(t, err)
-	t.Cleanup(func() { terminal.Close() })
-	screen = rig.NewBuffer(t)
-	go terminal.WriteTo(screen) //nolint:errcheck // ends with the program
-	return terminal, screen
+	screen := rig.NewBuffer(t)
+	go io.Copy(screen, keyboard) //nolint:errcheck // ends with the program
+	t.Cleanup(func() {
+		keyboard.Close()
+		_ = cmd.Wait() // the test's end has killed it
+	})
+	return keyboard, screen
 }
 
 func TestServeFromNothing(t *testing.T) {
