@@ -22,7 +22,9 @@ import (
 func (s State) dial() (*ssh.Client, error) {
 	dir := s.own()
 	if _, err := os.Stat(filepath.Join(dir, gateway.SocketName)); err != nil && s == "" {
-		dir = systemState
+		if _, err := os.Stat(systemState); err == nil { // only where a service has been installed
+			dir = systemState
+		}
 	}
 	client, err := gateway.DialLocal(dir)
 	switch {
