@@ -15,7 +15,7 @@ import (
 
 // Commands is every command of the program.
 func Commands(version string, state State) command.Table {
-	return slices.Concat(serveCommands(version, state), gateway.Commands(version), textCommands(), doorCommands(), manualCommands())
+	return slices.Concat(serveCommands(version, state), gateway.Commands(version), textCommands(), setupCommands(), manualCommands())
 }
 
 // Main runs the program, and returns its exit status.

@@ -16,9 +16,11 @@ import (
 	"consoled/gateway"
 	"consoled/gateway/menu"
 	"consoled/gateway/session"
+	"consoled/gateway/tcp"
 	"consoled/internal/audit"
 	"consoled/internal/config"
 	"consoled/internal/event"
+	"consoled/internal/notify"
 	"consoled/internal/store"
 	"consoled/ports"
 	"consoled/ports/discover"
@@ -45,12 +47,6 @@ type Options struct {
 	Disk   func() error
 
 	leds *leds // only Serve takes the machine's LEDs
-}
-
-// A part follows the config. Where it cannot, the rest of the daemon runs on.
-type part interface {
-	Apply(*config.Config) error
-	Close() error
 }
 
 // A Daemon is a running server.
@@ -138,9 +134,8 @@ func (d *Daemon) start() error {
 	hub.Reload(cfg)
 	d.startObserver()
 
-	for _, p := range doorParts(hub) {
-		d.add(p, cfg)
-	}
+	d.add(persist(hub, tcp.New(hub)), cfg)
+	d.add(persist(hub, notify.New(notify.Options{Bus: hub.Bus, Rack: hub.Rack, Redactor: hub.Redactor, Host: hub.Name, Log: hub.Log})), cfg)
 
 	d.server = gateway.New(hub)
 	d.onClose(func() { d.server.Close(ports.ErrStopping) })

@@ -9,7 +9,7 @@ import (
 	"consoled/internal/skill"
 )
 
-func doorCommands() command.Table {
+func setupCommands() command.Table {
 	return command.Table{
 		{
 			Name: "import", Summary: "Print the ports of a ser2net or conserver config as ours. What cannot carry over goes to stderr.",

@@ -6,21 +6,17 @@ import (
 	"time"
 
 	"consoled/gateway/session"
-	"consoled/gateway/tcp"
 	"consoled/internal/config"
-	"consoled/internal/notify"
 )
+
+// A part follows the config. Where it cannot, the rest of the daemon runs on.
+type part interface {
+	Apply(*config.Config) error
+	Close() error
+}
 
 // retryEvery is how often a part that could not start is tried again.
 const retryEvery = 5 * time.Second
-
-// doorParts returns the TCP doors and the notifier.
-func doorParts(hub *session.Hub) []part {
-	return []part{
-		persist(hub, tcp.New(hub)),
-		persist(hub, notify.New(notify.Options{Bus: hub.Bus, Rack: hub.Rack, Redactor: hub.Redactor, Host: hub.Name, Log: hub.Log})),
-	}
-}
 
 // A persistent part tries again until its config is in force: the server that we replace may still
 // hold an address. Until then, doctor says why.
