@@ -177,7 +177,7 @@ func (p *paste) blockLine(ctx context.Context, line string) error {
 	if err := p.enterText(ctx, line); err != nil {
 		return err
 	}
-	if last {
+	if last || p.within { // a shell echoes twice what comes before its prompt for more
 		return p.answer(ctx, &reply{})
 	}
 	return p.skipLine(ctx)
