@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -47,6 +48,7 @@ func main() {
 	peers := flag.String("servers", "", "regular expression for the servers to run")
 	flag.Parse()
 	log.SetFlags(0)
+	runtime.GOMAXPROCS(8) // else our own devices, in their system calls, hold up our clients for 10 ms
 	b.peers = regexp.MustCompile(*peers)
 	if err := b.run(regexp.MustCompile(*only)); err != nil {
 		log.Fatal("bench: ", err)
