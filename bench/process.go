@@ -38,7 +38,9 @@ func (p *processes) stop() {
 		_ = unix.Kill(pid, unix.SIGTERM) // it may have ended already
 	}
 	for _, cmd := range *p {
-		_ = cmd.Wait() // some die of the signal
+		stubborn := time.AfterFunc(10*time.Second, func() { _ = cmd.Process.Kill() }) // as ser2net can be
+		_ = cmd.Wait()                                                                // some die of the signal
+		stubborn.Stop()
 	}
 	*p = nil
 }
