@@ -83,3 +83,26 @@ func TestAReadOnlyConnectionIsReplaced(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestSilentDamageIsRepairedWhileTheCopyIsGood(t *testing.T) {
+	dir := t.TempDir()
+	run := func(use func(*store.Store)) {
+		s, err := store.Open(store.Options{Dir: dir, Log: slog.New(slog.DiscardHandler)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer s.Close()
+		use(s)
+	}
+	run(func(s *store.Store) { store.TableOf[string](s, "users").Put("bob", "viewer") })
+	run(func(s *store.Store) { s.Queue(`UPDATE settings SET value = '"admin"' WHERE key = 'bob'`) })
+	run(func(*store.Store) {})
+	if err := os.Remove(filepath.Join(dir, "settings.json")); err != nil {
+		t.Fatal(err)
+	}
+	run(func(s *store.Store) {
+		if role := store.TableOf[string](s, "users").All()["bob"]; role != "viewer" {
+			t.Errorf("bob is %q", role)
+		}
+	})
+}

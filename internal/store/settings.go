@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strconv"
 
 	"github.com/google/renameio/v2"
@@ -153,7 +154,8 @@ func (s *Store) loadSettings() error {
 		s.settings, err = readSettings(db)
 		s.replaceIfDamaged(db, err)
 	}
-	if err != nil || lastGood.Revision != s.settings.Revision {
+	// Where the two differ at all, both are written again: damage must not wait for the other copy to fail.
+	if err != nil || lastGood.Revision != s.settings.Revision || !reflect.DeepEqual(lastGood.Kinds, s.settings.Kinds) {
 		s.saved = -1
 		wake.Up(s.work)
 	} else {
