@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 )
@@ -107,12 +108,15 @@ func (c *Client) Wait() Result {
 	defer c.Conn.Close()
 	ended := make(chan error, 1)
 	go func() { ended <- c.Session.Wait() }()
-	if !eventually(func() bool { return len(ended) > 0 }) {
+	var err error
+	select {
+	case err = <-ended:
+	case <-time.After(3 * Patience): // a whole command is many waits
 		c.t.Fatalf("the session does not end; it printed %q and %q", c.Buffer, c.Stderr)
 	}
 	result := Result{Stdout: c.String(), Stderr: c.Stderr.String()}
 	var exit *ssh.ExitError
-	if err := <-ended; errors.As(err, &exit) {
+	if errors.As(err, &exit) {
 		result.Status = exit.ExitStatus()
 	} else if err != nil {
 		c.t.Fatalf("%v, after %+v", err, result)
